@@ -1,0 +1,26 @@
+"""The base of every stored struct."""
+
+import msgspec
+
+
+class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Immutable, and encoded without its defaults.
+
+    Round hashes cover the encoded form, so a stored struct may only gain fields, at its end and with a default.
+    """
+
+
+class View(Record, frozen=True, tag_field="kind", tag=True, kw_only=True):
+    """What scheduling needs of one Kubernetes object. The class name is the object's kind."""
+
+    uid: str
+    name: str
+    namespace: str = ""
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name

@@ -1,0 +1,105 @@
+"""Decisions, and the explanation that each one carries."""
+
+from typing import Literal, TypeAlias
+
+from placelog.model.base import Record
+
+
+class Rejection(Record, frozen=True, array_like=True):
+    plugin: str
+    reason: str  # kube-scheduler's wording
+    nodes: int  # 0 when the pod was turned down before any node was looked at
+
+
+class Step(Record, frozen=True, array_like=True):
+    phase: str  # filter, score or preempt
+    plugin: str
+    skipped: str = ""  # the cause; empty if the step ran
+
+
+class Candidate(Record, frozen=True, array_like=True):
+    node: str
+    total: int
+    scores: tuple[int, ...]  # 0..100 before weighting, in the order of Explanation.weights
+
+
+class Explanation(Record, frozen=True):
+    nodes: int = 0
+    feasible: int = 0
+    rejections: tuple[Rejection, ...] = ()
+    weights: tuple[tuple[str, int], ...] = ()  # the score plugins that ran
+    candidates: tuple[Candidate, ...] = ()  # the leaders, winner first
+    tied: int = 0  # nodes that share the best total
+    steps: tuple[Step, ...] = ()
+
+
+class Victim(Record, frozen=True):
+    uid: str
+    namespace: str
+    name: str
+    priority: int = 0
+    violates_budget: bool = False
+
+
+class VolumeChoice(Record, frozen=True):
+    """A claim, in the pod's namespace, that must be bound before the pod."""
+
+    claim: str
+    claim_uid: str
+    volume: str = ""  # empty: have it provisioned for the chosen node
+    volume_uid: str = ""
+
+
+class Actual(Record, frozen=True):
+    """In shadow mode, the node another scheduler chose."""
+
+    node: str
+    rank: int = 0  # 1 + the nodes that scored higher; 0 if we find it infeasible
+    total: int = 0
+    scores: tuple[int, ...] = ()
+    reasons: tuple[str, ...] = ()  # why we find it infeasible
+
+
+# placed: bind to `node`. nominated: evict `victims`, then try `node`. pending, gated, error: not now.
+# shadow: `node` (empty if none fits) is what we would have chosen. external: it was bound with no decision on record.
+Result: TypeAlias = Literal["placed", "nominated", "pending", "gated", "error", "shadow", "external"]
+
+
+class Decision(Record, frozen=True, tag_field="type", tag=True):
+    seq: int  # counts from 1 in each cluster
+    epoch: int
+    uid: str
+    namespace: str
+    name: str
+    scheduler_name: str
+    result: Result
+    node: str = ""  # for a pending pod, the nomination it keeps
+    message: str = ""  # empty for a placement
+    explanation: Explanation = Explanation()
+    victims: tuple[Victim, ...] = ()
+    volumes: tuple[VolumeChoice, ...] = ()
+    group: str = ""  # for a gang placed together, the id of its first decision
+    actual: Actual | None = None
+
+    @property
+    def id(self) -> str:
+        """The epoch keeps ids unique even when a restored ledger hands out a seq again."""
+        return f"{self.epoch}-{self.seq}"
+
+    @property
+    def pod(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Repeat(Record, frozen=True, tag_field="type", tag=True):
+    """A pod was tried again, and stays pending for the reasons of decision `seq`."""
+
+    seq: int
+    uid: str
+
+
+Attempt: TypeAlias = Decision | Repeat
+
+
+def decision_seq(decision_or_command_id: str) -> int:
+    return int(decision_or_command_id.partition("-")[2].partition(".")[0])

@@ -1,0 +1,184 @@
+"""Facts: everything the engine is ever told, in the order of the log."""
+
+from typing import Literal, TypeAlias
+
+import msgspec
+
+from placelog.model import storage, workloads
+from placelog.model.base import Record
+from placelog.model.config import Config
+from placelog.model.node import Node
+from placelog.model.pod import Pod
+
+FORMAT_VERSION = 1
+# Raised when a view gains a field that decisions depend on; the decider then waits for a sync at that version.
+VIEW_VERSION = 1
+
+Role: TypeAlias = Literal["watcher", "decider", "binder"]
+Mode: TypeAlias = Literal["live", "shadow"]
+
+AnyView: TypeAlias = (
+    Pod
+    | Node
+    | workloads.Namespace
+    | workloads.Service
+    | workloads.ReplicaSet
+    | workloads.StatefulSet
+    | workloads.ReplicationController
+    | workloads.PodDisruptionBudget
+    | workloads.PodGroup
+    | storage.PersistentVolume
+    | storage.PersistentVolumeClaim
+    | storage.StorageClass
+    | storage.CSINode
+    | storage.CSIDriver
+    | storage.CSIStorageCapacity
+    | storage.VolumeAttachment
+)
+
+
+class Body(Record, frozen=True, tag_field="type", tag=True):
+    pass
+
+
+class Upsert(Body, frozen=True):
+    object: AnyView
+
+
+class Delete(Body, frozen=True):
+    kind: str
+    uid: str
+    name: str = ""
+    namespace: str = ""
+
+
+class Unreadable(Body, frozen=True):
+    """An object whose view could not be built. During a sync it counts as present."""
+
+    kind: str
+    uid: str
+    error: str
+    name: str = ""
+    namespace: str = ""
+    node: str = ""  # for a pod, the node it is bound to
+
+
+class SyncBegin(Body, frozen=True):
+    """Durable in the log before the list is requested, so the list is newer than every earlier fact."""
+
+    kind: str
+    view_version: int
+
+
+class SyncKeep(Body, frozen=True):
+    """Objects that the list holds unchanged since this epoch last published them."""
+
+    kind: str
+    uids: tuple[str, ...]
+
+
+class SyncEnd(Body, frozen=True):
+    """Whatever was not upserted or kept since SyncBegin is gone. A kind the server does not have is `absent`."""
+
+    kind: str
+    status: Literal["ok", "absent", "forbidden"] = "ok"
+
+
+class Heartbeat(Body, frozen=True):
+    progress_ms: dict[str, int]  # by kind: when its watch was last known to be current
+
+
+class Configured(Body, frozen=True):
+    config: Config
+
+
+class Paused(Body, frozen=True):
+    paused: bool
+    reason: str = ""
+
+
+class Outcome(Body, frozen=True):
+    """What became of a command.
+
+    done: it took effect. refused: no attempt landed and none still can. withdrawn: it was never sent.
+    gone: its pod no longer exists, or is bound elsewhere. waiting: it is in backoff, and the only one not final.
+    """
+
+    command_id: str
+    uid: str
+    result: Literal["done", "refused", "withdrawn", "gone", "waiting"]
+    message: str = ""
+
+
+class SetAside(Body, frozen=True):
+    """Stands in the ledger for a log record that could not be read."""
+
+    offset: int
+    error: str
+
+
+class LogBreak(Body, frozen=True):
+    """Written by the decider when records were lost to it: nothing is trusted until a new sync."""
+
+    reason: str
+
+
+AnyBody: TypeAlias = (
+    Upsert
+    | Delete
+    | Unreadable
+    | SyncBegin
+    | SyncKeep
+    | SyncEnd
+    | Heartbeat
+    | Configured
+    | Paused
+    | Outcome
+    | SetAside
+    | LogBreak
+)
+
+
+class Fact(Record, frozen=True):
+    v: int
+    time_ms: int
+    source: Literal["watcher", "decider", "binder", "user"]
+    body: AnyBody
+    epoch: int = 0
+    seq: int = 0  # the watcher's facts count from 1 in each epoch
+
+
+class _Version(msgspec.Struct):
+    v: int
+
+
+class FactError(ValueError):
+    """A record is not a fact."""
+
+
+class NewerFactError(FactError):
+    """A record was written by a later release."""
+
+
+_decoder = msgspec.json.Decoder(Fact)
+encode_fact = msgspec.json.Encoder().encode
+
+
+def decode_fact(raw: bytes) -> Fact:
+    try:
+        fact = _decoder.decode(raw)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        _refuse_newer(raw)
+        raise FactError(str(error)[:300]) from None
+    if fact.v > FORMAT_VERSION:
+        _refuse_newer(raw)
+    return fact
+
+
+def _refuse_newer(raw: bytes) -> None:
+    try:
+        version = msgspec.json.decode(raw, type=_Version).v
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return
+    if version > FORMAT_VERSION:
+        raise NewerFactError(f"fact format {version} is newer than this release reads ({FORMAT_VERSION})")

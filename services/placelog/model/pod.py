@@ -1,0 +1,125 @@
+"""The scheduling view of a pod. It holds no env values, commands or args."""
+
+from typing import Literal
+
+from placelog.model.base import Record, View
+from placelog.model.node import Taint
+from placelog.model.selectors import NodeAffinity, Selector
+
+DECISION_ANNOTATION = "placelog.io/decision"
+GANG_LABEL = "scheduling.x-k8s.io/pod-group"
+
+
+class Toleration(Record, frozen=True, cache_hash=True):
+    key: str = ""
+    op: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        if (self.effect and self.effect != taint.effect) or (self.key and self.key != taint.key):
+            return False
+        return self.op == "Exists" or (self.op == "Equal" and self.value == taint.value)
+
+
+class HostPort(Record, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    ip: str = "0.0.0.0"
+
+
+class PodTerm(Record, frozen=True, cache_hash=True):
+    """A pod affinity or anti-affinity term."""
+
+    topology_key: str
+    selector: Selector | None = None
+    namespaces: tuple[str, ...] = ()  # holds the pod's own when the term names neither a list nor a selector
+    namespace_selector: Selector | None = None
+    weight: int = 0  # preferred terms only: positive attracts, negative repels
+
+
+class Spread(Record, frozen=True, cache_hash=True):
+    """A topology spread constraint, with matchLabelKeys already merged into the selector."""
+
+    topology_key: str
+    max_skew: int
+    hard: bool = True
+    selector: Selector | None = None
+    min_domains: int = 1
+    honor_affinity: bool = True
+    honor_taints: bool = False
+
+
+class ClaimUse(Record, frozen=True):
+    claim: str  # for a generic ephemeral volume, POD-VOLUME
+    ephemeral: bool = False
+
+
+class InlineDisk(Record, frozen=True):
+    """A disk named in the pod itself, which two pods on one node may be unable to share."""
+
+    type: Literal["gcePersistentDisk", "awsElasticBlockStore", "iscsi", "rbd", "azureDisk", "cinder", "portworxVolume"]
+    id: str  # pdName, volumeID, iqn, diskName or POOL/IMAGE
+    read_only: bool = False
+    monitors: tuple[str, ...] = ()  # rbd only
+
+
+class PodSpec(Record, frozen=True):
+    """What replicas have in common. CPU is in millicores, every other resource in units; zero amounts are left out."""
+
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    preempts: bool = True
+    requests: dict[str, int] = {}
+    # Where NodeResourcesFit's score counts other amounts than `requests`: it assumes 100m and 200Mi for a container
+    # that names none, and it ignores the pod-level requests of the pod being placed. A zero here is meant.
+    placed_score_requests: dict[str, int] = {}
+    incoming_score_requests: dict[str, int] = {}
+    node_selector: Selector = ()
+    node_affinity: NodeAffinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    host_ports: tuple[HostPort, ...] = ()
+    affinity: tuple[PodTerm, ...] = ()
+    anti_affinity: tuple[PodTerm, ...] = ()
+    preferred_affinity: tuple[PodTerm, ...] = ()
+    spread: tuple[Spread, ...] = ()
+    images: tuple[str, ...] = ()  # one per container and init container, with :latest added where untagged
+    claims: tuple[ClaimUse, ...] = ()
+    disks: tuple[InlineDisk, ...] = ()
+    gates: tuple[str, ...] = ()
+    resource_claims: tuple[str, ...] = ()
+    unknown_keys: tuple[str, ...] = ()  # paths without indexes, such as spec.tolerations.newKey
+
+
+class Owner(Record, frozen=True):
+    """The controlling owner."""
+
+    kind: str
+    name: str
+    uid: str = ""
+
+
+class Pod(View, frozen=True, kw_only=True):
+    spec: PodSpec
+    labels: dict[str, str] = {}
+    owner: Owner | None = None
+    created_ms: int = 0
+    node: str = ""
+    nominated_node: str = ""
+    decision_id: str = ""  # from DECISION_ANNOTATION
+    started_ms: int = 0
+    terminating: bool = False
+    preempted: bool = False  # DisruptionTarget=True with reason PreemptionByScheduler
+    unschedulable: bool = False  # PodScheduled=False with reason Unschedulable
+    finished: Literal["", "Succeeded", "Failed"] = ""
+    finish_reason: str = ""  # status.reason, such as OutOfcpu
+
+    @property
+    def workload(self) -> str:
+        """The workload as people name it: Deployment/web rather than ReplicaSet/web-5d9c."""
+        if self.owner is None:
+            return ""
+        suffix = "-" + self.labels.get("pod-template-hash", "\0")
+        if self.owner.kind == "ReplicaSet" and self.owner.name.endswith(suffix):
+            return f"Deployment/{self.owner.name.removesuffix(suffix)}"
+        return f"{self.owner.kind}/{self.owner.name}"
