@@ -1,0 +1,30 @@
+"""Real etcd, kube-apiserver, Kafka and Postgres on loopback, for users, tests and benchmarks."""
+
+from placelog.stack.client import ApiError, KubeClient
+from placelog.stack.errors import StackError
+from placelog.stack.kafka import Kafka
+from placelog.stack.kubelet import Kubelet, KubeletProcess
+from placelog.stack.kubernetes import ApiServer, ControllerManager, Etcd, KubeScheduler
+from placelog.stack.pki import Authority
+from placelog.stack.postgres import Postgres
+from placelog.stack.programs import tool
+from placelog.stack.server import Server, free_port, running
+
+__all__ = [
+    "ApiError",
+    "ApiServer",
+    "Authority",
+    "ControllerManager",
+    "Etcd",
+    "Kafka",
+    "KubeClient",
+    "KubeScheduler",
+    "Kubelet",
+    "KubeletProcess",
+    "Postgres",
+    "Server",
+    "StackError",
+    "free_port",
+    "running",
+    "tool",
+]

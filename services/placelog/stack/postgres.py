@@ -1,0 +1,119 @@
+"""A Postgres server. Postgres refuses to run as root, so root runs it as `nobody`."""
+
+import os
+import pwd
+import signal
+import stat
+import subprocess
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from placelog.stack.cache import cache_dir
+from placelog.stack.errors import StackError
+from placelog.stack.programs import prefix
+from placelog.stack.server import HOST, Server, environment_without, free_port
+
+USER = "placelog"
+# Where root installs Postgres when `nobody` cannot reach the cache, as under /root.
+_SYSTEM_CACHE = Path("/var/cache/placelog")
+
+
+class Postgres(Server):
+    """`settings` (postgresql.conf) and `hba` (lines of pg_hba.conf) are read at every start.
+
+    The superuser `placelog` needs no password. Lines in `hba` come first, so they can ask for one.
+    """
+
+    name = "postgres"
+    _stop_signal = signal.SIGINT
+    # An immediate shutdown: like SIGKILL it forces crash recovery, but it also ends the backends.
+    _kill_signal = signal.SIGQUIT
+
+    def __init__(self, settings: Mapping[str, str | int] | None = None, *, hba: Sequence[str] = ()) -> None:
+        self._account = _unprivileged_account()
+        hidden = self._account is not None and not _open_to_all(Path(tempfile.gettempdir()))
+        super().__init__(Path("/tmp") if hidden else None)
+        self._hand_over(self.directory)
+        self.port = free_port()
+        self.url = self.url_for("postgres")
+        self.hba = list(hba)
+        self.settings: dict[str, str | int] = {
+            "listen_addresses": HOST,
+            "port": self.port,
+            "unix_socket_directories": "",
+            "max_connections": 200,
+            "timezone": "UTC",
+            **(settings or {}),
+        }
+
+    def url_for(self, database: str) -> str:
+        return f"postgresql://{USER}@{HOST}:{self.port}/{database}"
+
+    def create_database(self, name: str) -> str:
+        """Create an empty database and return its URL."""
+        self.sql(f"CREATE DATABASE {_quoted(name)}")
+        return self.url_for(name)
+
+    def drop_database(self, name: str) -> None:
+        self.sql(f"DROP DATABASE IF EXISTS {_quoted(name)} WITH (FORCE)")
+
+    def sql(self, statement: str, database: str = "postgres") -> str:
+        """Run a statement as the superuser. Returns one line per row, with `|` between columns."""
+        done = subprocess.run(
+            [self._program("psql"), "-XAtqw", "-c", statement, self.url_for(database)],
+            capture_output=True,
+            text=True,
+            env=environment_without("PG"),
+        )
+        if done.returncode != 0:
+            raise StackError(f"Postgres refused a statement: {done.stderr.strip()}")
+        return done.stdout.strip()
+
+    def write_file(self, name: str, content: str) -> Path:
+        return self._hand_over(super().write_file(name, content))
+
+    def _prepare(self) -> Sequence[str | Path]:
+        if not (self.directory / "data").exists():
+            options = ["-D", "data", "-U", USER, "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
+            self._set_up([self._program("initdb"), *options])
+        hba = self.write_file("pg_hba.conf", "\n".join([*self.hba, f"host all all {HOST}/32 trust", ""]))
+        settings = {"hba_file": hba, **self.settings}
+        return [self._program("postgres"), "-D", "data", *(f"--{key}={value}" for key, value in settings.items())]
+
+    def _is_ready(self) -> bool:
+        return "ready to accept connections" in self.read_log()
+
+    def _process_options(self) -> dict[str, Any]:
+        options: dict[str, Any] = {"env": environment_without("PG") | {"LC_ALL": "C"}}
+        if self._account:
+            options |= {"user": self._account.pw_uid, "group": self._account.pw_gid, "extra_groups": []}
+        return options
+
+    def _program(self, name: str) -> Path:
+        hidden = self._account is not None and not _open_to_all(cache_dir())
+        return prefix("postgres", _SYSTEM_CACHE if hidden else None) / "bin" / name
+
+    def _hand_over(self, path: Path) -> Path:
+        if self._account:
+            os.chown(path, self._account.pw_uid, self._account.pw_gid)
+        return path
+
+
+def _unprivileged_account() -> pwd.struct_passwd | None:
+    if os.geteuid() != 0:
+        return None
+    try:
+        return pwd.getpwnam("nobody")
+    except KeyError:
+        raise StackError("Postgres refuses to run as root, and this machine has no user `nobody`.") from None
+
+
+def _open_to_all(directory: Path) -> bool:
+    directory = directory.resolve()
+    return all(step.stat().st_mode & stat.S_IXOTH for step in (directory, *directory.parents) if step.exists())
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
