@@ -9,6 +9,7 @@ from placelog.stack.pki import Authority
 from placelog.stack.postgres import Postgres
 from placelog.stack.programs import tool
 from placelog.stack.server import Server, free_port, running
+from placelog.stack.whole import Stack, fetch_all, whole_stack
 
 __all__ = [
     "ApiError",
@@ -23,8 +24,11 @@ __all__ = [
     "KubeletProcess",
     "Postgres",
     "Server",
+    "Stack",
     "StackError",
+    "fetch_all",
     "free_port",
     "running",
     "tool",
+    "whole_stack",
 ]

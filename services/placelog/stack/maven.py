@@ -5,7 +5,9 @@ import re
 import shutil
 import ssl
 import subprocess
+import tempfile
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -43,8 +45,8 @@ def kafka_jars() -> Path:
 
 def _fetch_kafka(entry: Path) -> None:
     home = java_home()
-    work = entry / "maven"
-    work.mkdir()
+    # A new name each time, since the Maven of an interrupted fetch may still be writing to the last one.
+    work = Path(tempfile.mkdtemp(dir=entry))
     (work / "pom.xml").write_text(_POM)
     options = ["-XX:TieredStopAtLevel=1", *_trust_options(work), os.environ.get("MAVEN_OPTS", "")]
     say(f"Fetching Kafka {KAFKA_VERSION} from Maven Central")
@@ -53,28 +55,39 @@ def _fetch_kafka(entry: Path) -> None:
         "--batch-mode",
         "-Dmaven.repo.local=repository",
         "-Daether.dependencyCollector.impl=bf",
-        "-DoutputDirectory=../jars",
+        "-DoutputDirectory=jars",
         _COPY_JARS,
     ]
     environment = os.environ | {"JAVA_HOME": str(home), "MAVEN_OPTS": " ".join(options)}
-    errors: list[str] = []
-    files = 0
     with subprocess.Popen(
         command, cwd=work, env=environment, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
     ) as maven:
-        for line in maven.stdout or ():
-            if "Downloaded from" in line:
-                files += 1
-                if files % 50 == 0:
-                    say(f"  {files} files")
-            elif not line.startswith("[INFO]"):
-                errors.append(re.sub(r"//[^/@\s]+@", "//", line))  # a mirror's URL may hold a password
+        try:
+            errors = _show_progress(maven.stdout or ())
+        except BaseException:
+            maven.kill()
+            raise
     if maven.returncode != 0:
         raise StackError(
             f"Cannot fetch Kafka {KAFKA_VERSION} from Maven Central. Check the network; a proxy or mirror goes in "
             f"~/.m2/settings.xml, and its CA in SSL_CERT_FILE. Maven said:\n{last_lines(''.join(errors[:3]))}"
         )
+    (work / "jars").rename(entry / "jars")
     shutil.rmtree(work)
+
+
+def _show_progress(output: Iterable[str]) -> list[str]:
+    """Count Maven's downloads aloud, and return its complaints."""
+    complaints = []
+    files = 0
+    for line in output:
+        if "Downloaded from" in line:
+            files += 1
+            if files % 50 == 0:
+                say(f"  {files} files so far")
+        elif not line.startswith("[INFO]"):
+            complaints.append(re.sub(r"//[^/@\s]+@", "//", line))  # a mirror's URL may hold a password
+    return complaints
 
 
 def _trust_options(work: Path) -> list[str]:

@@ -1,6 +1,7 @@
-"""What a kubelet and the node controller would write to make a node usable."""
+"""Made-up nodes, and what a kubelet would write to make one usable."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 NOT_READY_TAINT = "node.kubernetes.io/not-ready"
 
@@ -17,4 +18,22 @@ def ready_condition() -> dict[str, str]:
         "reason": "KubeletReady",
         "lastHeartbeatTime": now,
         "lastTransitionTime": now,
+    }
+
+
+def made_up_node(number: int) -> dict[str, Any]:
+    """`node-NUMBER`, with 8 cores and 32 GiB, in one of three zones."""
+    name = f"node-{number}"
+    room = {"cpu": "8", "memory": "32Gi", "ephemeral-storage": "100Gi", "pods": "110"}
+    labels = {
+        "kubernetes.io/hostname": name,
+        "kubernetes.io/os": "linux",
+        "kubernetes.io/arch": "amd64",
+        "topology.kubernetes.io/zone": f"zone-{'abc'[(number - 1) % 3]}",
+    }
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": labels},
+        "status": {"capacity": room, "allocatable": room},
     }

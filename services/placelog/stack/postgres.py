@@ -7,6 +7,7 @@ import stat
 import subprocess
 import tempfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ class Postgres(Server):
     def sql(self, statement: str, database: str = "postgres") -> str:
         """Run a statement as the superuser. Returns one line per row, with `|` between columns."""
         done = subprocess.run(
-            [self._program("psql"), "-XAtqw", "-c", statement, self.url_for(database)],
+            [postgres_program("psql"), "-XAtqw", "-c", statement, self.url_for(database)],
             capture_output=True,
             text=True,
             env=environment_without("PG"),
@@ -77,10 +78,10 @@ class Postgres(Server):
     def _prepare(self) -> Sequence[str | Path]:
         if not (self.directory / "data").exists():
             options = ["-D", "data", "-U", USER, "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
-            self._set_up([self._program("initdb"), *options])
+            self._set_up([postgres_program("initdb"), *options])
         hba = self.write_file("pg_hba.conf", "\n".join([*self.hba, f"host all all {HOST}/32 trust", ""]))
         settings = {"hba_file": hba, **self.settings}
-        return [self._program("postgres"), "-D", "data", *(f"--{key}={value}" for key, value in settings.items())]
+        return [postgres_program("postgres"), "-D", "data", *(f"--{key}={value}" for key, value in settings.items())]
 
     def _is_ready(self) -> bool:
         return "ready to accept connections" in self.read_log()
@@ -91,14 +92,26 @@ class Postgres(Server):
             options |= {"user": self._account.pw_uid, "group": self._account.pw_gid, "extra_groups": []}
         return options
 
-    def _program(self, name: str) -> Path:
-        hidden = self._account is not None and not _open_to_all(cache_dir())
-        return prefix("postgres", _SYSTEM_CACHE if hidden else None) / "bin" / name
-
     def _hand_over(self, path: Path) -> Path:
         if self._account:
             os.chown(path, self._account.pw_uid, self._account.pw_gid)
         return path
+
+
+def postgres_program(name: str) -> Path:
+    """The path of a Postgres program, installed where the server's user can run it."""
+    if _unprivileged_account() is None:
+        return prefix("postgres") / "bin" / name
+    with suppress(OSError):  # the install reports it
+        cache_dir().mkdir(parents=True, exist_ok=True)
+    root = cache_dir() if _open_to_all(cache_dir()) else _SYSTEM_CACHE
+    installed = prefix("postgres", root)
+    if not _open_to_all(installed):  # a strict umask
+        for path in (*installed.rglob("*"), installed, root):
+            if not path.is_symlink():
+                mode = path.stat().st_mode
+                path.chmod(mode | (0o055 if mode & stat.S_IXUSR else 0o044))
+    return installed / "bin" / name
 
 
 def _unprivileged_account() -> pwd.struct_passwd | None:

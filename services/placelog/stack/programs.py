@@ -50,11 +50,22 @@ def prefix(name: str, root: Path | None = None) -> Path:
     digest = hashlib.sha256("\n".join(specs).encode()).hexdigest()[:8]
 
     def build(target: Path) -> None:
-        # A thread of its own, because the caller may be inside an event loop.
-        with _one_install, ThreadPoolExecutor(1) as pool:
-            pool.submit(lambda: asyncio.run(_install(specs, target))).result()
+        with _one_install:
+            if _inside_event_loop():
+                with ThreadPoolExecutor(1) as pool:
+                    pool.submit(asyncio.run, _install(specs, target)).result()
+            else:
+                asyncio.run(_install(specs, target))  # on this thread, where Ctrl-C can reach it
 
     return cached((root or cache_dir()) / f"{name}-{digest}", build)
+
+
+def _inside_event_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True
 
 
 async def _install(specs: tuple[str, ...], target: Path) -> None:

@@ -1,0 +1,154 @@
+#!/usr/bin/env python3
+"""Run placelog from this checkout, on a machine that has only Python 3.11 or later.
+
+  python3 dev.py demo               the demo, or any other placelog command
+  python3 dev.py test               lint, types, import rules, then all tests
+  python3 dev.py test ARGS...       pytest alone, with these arguments
+  python3 dev.py bench NAME ARGS... benchmarks/NAME.py
+
+The first run installs uv into the cache (PLACELOG_CACHE_DIR), and the locked dependencies into .venv.
+"""
+
+# Kept readable by old Pythons, so that they reach the version message.
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+UV_VERSION = "0.13.15"
+ROOT = Path(__file__).resolve().parent
+VENV = ROOT / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
+SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+CHECKS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
+
+
+def say(message):
+    print(message, file=sys.stderr, flush=True)
+
+
+def cache_dir():
+    if os.environ.get("PLACELOG_CACHE_DIR"):
+        return Path(os.environ["PLACELOG_CACHE_DIR"]).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "placelog"
+
+
+def private_uv():
+    """The pinned uv. It is installed aside and then moved, so an interrupted run leaves nothing half done."""
+    program = "uv.exe" if os.name == "nt" else "uv"
+    uv = cache_dir() / f"uv-{UV_VERSION}" / program
+    if not uv.exists():
+        say(f"Installing uv {UV_VERSION} into {uv.parent}")
+        uv.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=uv.parent) as scratch:
+            os.replace(install_uv(Path(scratch)) / program, uv)
+    return uv
+
+
+def install_uv(scratch):
+    """Install uv under `scratch`, and return the directory that holds the program."""
+    install = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"]
+    if succeeds(sys.executable, "-m", "venv", scratch / "venv"):
+        subprocess.run([scratch / "venv" / SCRIPTS / "python", *install, f"uv=={UV_VERSION}"], check=True)
+        return scratch / "venv" / SCRIPTS
+    # Debian and Ubuntu ship Python without ensurepip, and often without pip.
+    if succeeds(sys.executable, "-m", "pip", "--version"):
+        subprocess.run([sys.executable, *install, "--target", scratch / "target", f"uv=={UV_VERSION}"], check=True)
+        return scratch / "target" / "bin"
+    return unpack_uv_wheel(scratch)
+
+
+def unpack_uv_wheel(scratch):
+    """With no pip at all, take the program from its static Linux wheel on PyPI."""
+    import hashlib
+    import io
+    import platform
+    import re
+    import zipfile
+    from urllib.parse import urljoin
+    from urllib.request import urlopen
+
+    index = "https://index.example/x/uv/"
+    wheel = rf'href="([^"#]*uv-{re.escape(UV_VERSION)}-[^"#]*musllinux_\d_\d_{platform.machine()}\.whl)#sha256=(\w+)'
+    with urlopen(index, timeout=60) as page:
+        link = re.search(wheel, page.read().decode())
+    if sys.platform != "linux" or not link:
+        sys.exit("This Python has neither pip nor ensurepip. Install one of them and run this again.")
+    with urlopen(urljoin(index, link[1]), timeout=60) as download:
+        content = download.read()
+    if hashlib.sha256(content).hexdigest() != link[2]:
+        sys.exit("The download of uv does not match its checksum. Run this again.")
+    program = Path(zipfile.ZipFile(io.BytesIO(content)).extract(f"uv-{UV_VERSION}.data/scripts/uv", scratch))
+    program.chmod(0o755)
+    return program.parent
+
+
+def succeeds(*command):
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
+def sync():
+    command = [private_uv(), "sync", "--locked", "--system-certs"]
+    if VENV.exists():
+        command.append("--quiet")
+    else:
+        command += ["--python", sys.executable]
+    subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
+    os.environ["PATH"] = f"{VENV / SCRIPTS}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
+
+
+def become(program, *args):
+    """Replace this process, so that signals and the exit status are the program's own."""
+    command = [shutil.which(program) or program, *args]
+    if os.name == "nt":
+        sys.exit(subprocess.call(command))
+    os.execv(command[0], command)
+
+
+def test(args):
+    os.chdir(ROOT)
+    if not args:
+        for check in CHECKS:
+            say(f"$ {' '.join(check)}")
+            subprocess.run(check, check=True)
+        # Fetched here because pytest would hide the progress.
+        subprocess.run(["python", "-c", "import placelog.stack; placelog.stack.fetch_all()"], check=True)
+    become("pytest", *args)
+
+
+def bench(args):
+    sources = sorted((ROOT / "benchmarks").glob("*.py"))
+    names = [source.stem for source in sources if '"__main__"' in source.read_text(encoding="utf-8")]
+    if not args or args[0] not in names:
+        say(f"Name a benchmark: {', '.join(names)}")
+        sys.exit(2)
+    # The working directory stays, so that paths among the arguments mean what was typed.
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    become("python", "-m", f"benchmarks.{args[0]}", *args[1:])
+
+
+def main(args):
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit(f"placelog needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    if not args or args[0] in ("-h", "--help"):
+        print(__doc__)
+        return
+    sync()
+    if args[0] == "test":
+        test(args[1:])
+    elif args[0] == "bench":
+        bench(args[1:])
+    else:
+        become("placelog", *args)
+
+
+if __name__ == "__main__":
+    try:
+        main(sys.argv[1:])
+    except subprocess.CalledProcessError as error:
+        sys.exit(f"dev.py: `{' '.join(map(str, error.cmd))}` failed with status {error.returncode}.")
+    except OSError as error:
+        sys.exit(f"dev.py: {error}")
+    except KeyboardInterrupt:
+        sys.exit(130)
