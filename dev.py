@@ -19,7 +19,7 @@ from pathlib import Path
 
 UV_VERSION = "0.13.15"
 ROOT = Path(__file__).resolve().parent
-VENV = ROOT / (os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
+VENV = ROOT / ".venv"
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
 CHECKS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
 
@@ -89,12 +89,13 @@ def succeeds(*command):
 
 
 def sync():
-    command = [private_uv(), "sync", "--locked", "--system-certs"]
-    if VENV.exists():
-        command.append("--quiet")
-    else:
-        command += ["--python", sys.executable]
-    subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
+    uv = [private_uv(), "--system-certs", "--quiet"]
+    python = VENV / SCRIPTS / ("python.exe" if os.name == "nt" else "python")
+    if not python.exists():
+        say(f"Installing the locked dependencies into {VENV}")
+        subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, VENV], check=True)
+    install = ["pip", "install", "--python", python, "-r", "requirements.lock", "-e", "."]
+    subprocess.run([*uv, *install], cwd=ROOT, check=True)
     os.environ["PATH"] = f"{VENV / SCRIPTS}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
 
 
