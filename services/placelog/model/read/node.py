@@ -1,0 +1,51 @@
+"""Reads a node."""
+
+from typing import Annotated
+
+import msgspec
+
+from placelog.model.node import Node, Taint
+from placelog.model.read.wire import Amounts, Json, Meta, Reader, Wire, by_key, unit_amounts
+
+
+class _Taint(Wire, frozen=True):
+    key: str = ""
+    effect: str = ""
+    value: str = ""
+
+
+class _Spec(Wire, frozen=True):
+    taints: tuple[_Taint, ...] = ()
+    unschedulable: bool = False
+
+
+class _Image(Wire, frozen=True):
+    names: tuple[str, ...] = ()
+    size_bytes: Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)] = 0
+
+
+class _Status(Wire, frozen=True):
+    allocatable: Amounts = {}
+    images: tuple[_Image, ...] = ()
+
+
+class _Node(Wire, frozen=True):
+    metadata: Meta
+    spec: _Spec = _Spec()
+    status: _Status = _Status()
+
+
+_NODE = Reader(_Node)
+
+
+def read_node(raw: Json) -> Node:
+    node = _NODE.read(raw)
+    return Node(
+        uid=node.metadata.uid,
+        name=node.metadata.name,
+        labels=by_key(node.metadata.labels),
+        taints=tuple(Taint(taint.key, taint.effect, taint.value) for taint in node.spec.taints),
+        unschedulable=node.spec.unschedulable,
+        allocatable=unit_amounts(node.status.allocatable, "status.allocatable"),
+        images=by_key({name: image.size_bytes for image in node.status.images for name in image.names}),
+    )

@@ -1,0 +1,93 @@
+"""Reads a pod."""
+
+from typing import Literal
+
+from placelog.model.pod import HostPort, Owner, Pod, PodSpec, PodTerm
+from placelog.model.read import constraints
+from placelog.model.read.pod_wire import WirePod, WirePodSpec
+from placelog.model.read.requests import effective_requests
+from placelog.model.read.selectors import check_known
+from placelog.model.read.volumes import claims
+from placelog.model.read.wire import Json, Reader, by_key, to_ms
+from placelog.model.selectors import selector_of
+
+_POD = Reader(WirePod)
+_FINISHED: dict[str, Literal["Succeeded", "Failed"]] = {"Succeeded": "Succeeded", "Failed": "Failed"}
+
+
+def read_pod(raw: Json) -> Pod:
+    unknown: set[str] = set()
+    pod = _POD.read(raw, unknown)
+    meta, status = pod.metadata, pod.status
+    owner = meta.controller()
+    conditions = [(condition.type, condition.status, condition.reason) for condition in status.conditions]
+    finished = status.phase in _FINISHED
+    return Pod(
+        uid=meta.uid,
+        name=meta.name,
+        namespace=meta.namespace,
+        spec=_spec(pod, unknown),
+        labels=by_key(meta.labels),
+        owner=None if owner is None else Owner(owner.kind, owner.name, owner.uid),
+        created_ms=to_ms(meta.creation_timestamp),
+        node=pod.spec.node_name,
+        nominated_node=status.nominated_node_name,
+        decision_id=meta.annotations.decision_id,
+        started_ms=to_ms(status.start_time),
+        terminating=meta.deletion_timestamp is not None,
+        preempted=("DisruptionTarget", "True", "PreemptionByScheduler") in conditions,
+        unschedulable=("PodScheduled", "False", "Unschedulable") in conditions,
+        finished=_FINISHED[status.phase] if finished else "",
+        finish_reason=status.reason if finished else "",
+    )
+
+
+def _spec(pod: WirePod, unknown: set[str]) -> PodSpec:
+    meta, spec = pod.metadata, pod.spec
+    requests = effective_requests(spec, pod.status)
+    node_affinity = None
+    attract: tuple[tuple[PodTerm, ...], tuple[PodTerm, ...]] = ((), ())
+    repel = attract
+    if spec.affinity is not None:
+        node_affinity = constraints.node_affinity(spec.affinity.node_affinity, unknown)
+        attract = constraints.pod_terms(spec.affinity.pod_affinity, "podAffinity", 1, meta.namespace, unknown)
+        repel = constraints.pod_terms(spec.affinity.pod_anti_affinity, "podAntiAffinity", -1, meta.namespace, unknown)
+    tolerations = tuple([constraints.toleration(wire, unknown) for wire in spec.tolerations])
+    spread = tuple([constraints.spread(wire, meta.labels, unknown) for wire in spec.topology_spread_constraints])
+    check_known(spec.preemption_policy, ("", "Never", "PreemptLowerPriority"), "spec", "preemptionPolicy", unknown)
+    return PodSpec(
+        scheduler_name=spec.scheduler_name or "default-scheduler",
+        priority=spec.priority,
+        preempts=spec.preemption_policy in ("", "PreemptLowerPriority"),
+        requests=requests.effective,
+        placed_score_requests=requests.placed_score,
+        incoming_score_requests=requests.incoming_score,
+        node_selector=selector_of(spec.node_selector),
+        node_affinity=node_affinity,
+        tolerations=tolerations,
+        host_ports=_host_ports(spec),
+        affinity=attract[0],
+        anti_affinity=repel[0],
+        preferred_affinity=attract[1] + repel[1],
+        spread=spread,
+        images=tuple([_tagged(container.image) for container in spec.init_containers + spec.containers]),
+        claims=tuple(claims(spec.volumes, meta.name)),
+        disks=tuple([disk for volume in spec.volumes if (disk := volume.disk())]),
+        gates=tuple([gate.name for gate in spec.scheduling_gates]),
+        resource_claims=tuple([claim.name for claim in spec.resource_claims]),
+        unknown_keys=tuple(sorted(unknown)),
+    )
+
+
+def _host_ports(spec: WirePodSpec) -> tuple[HostPort, ...]:
+    sidecars = [container for container in spec.init_containers if container.is_sidecar]
+    return tuple(
+        HostPort(port.host_port, port.protocol or "TCP", port.host_ip or "0.0.0.0")
+        for container in (*sidecars, *spec.containers)
+        for port in container.ports
+        if port.host_port > 0
+    )
+
+
+def _tagged(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"
