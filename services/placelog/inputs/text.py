@@ -1,0 +1,85 @@
+"""Bytes to text, for files as editors, shells and spreadsheets really save them."""
+
+import codecs
+import os
+import sys
+from pathlib import Path
+
+from placelog.runtime.errors import BadInput
+
+MIB = 1024 * 1024
+MAX_BYTES = 512 * MIB
+STDIN = "-"
+
+# UTF-32 comes first: its little-endian mark begins with UTF-16's.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_PACKED = {b"\x1f\x8b": "a gzip file", b"PK\x03\x04": "a zip file or spreadsheet", b"\x28\xb5\x2f\xfd": "a zstd file"}
+
+
+def source_name(path: str | Path) -> str:
+    return "<stdin>" if str(path) == STDIN else printable(str(path), limit=1000)
+
+
+def printable(text: str, limit: int = 80) -> str:
+    """Text from a file, made short and free of control characters so that a message can quote it."""
+    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:limit])
+    return shown + "..." if len(text) > limit else shown
+
+
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+def read_text(path: str | Path, max_bytes: int = MAX_BYTES) -> str:
+    source = source_name(path)
+    too_big = BadInput(f"{source}: larger than the limit of {max_bytes // MIB} MiB")
+    try:
+        if str(path) == STDIN:
+            data = sys.stdin.buffer.read(max_bytes + 1)
+        else:
+            with open(path, "rb") as file:
+                if os.fstat(file.fileno()).st_size > max_bytes:
+                    raise too_big
+                data = file.read(max_bytes + 1)
+    except OSError as error:
+        raise BadInput(f"{source}: cannot be read: {error.strerror}") from None
+    if len(data) > max_bytes:
+        raise too_big
+    return decode(data, source)
+
+
+def decode(data: bytes, source: str) -> str:
+    """Text with "\\n" line ends and no byte order marks."""
+    for magic, what in _PACKED.items():
+        if data.startswith(magic):
+            raise BadInput(f"{source}: this is {what}, not text; unpack or export it first")
+    encoding = _encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        if encoding != "utf-8":
+            raise BadInput(f"{source}: not valid {encoding.upper()} at byte {error.start}: {error.reason}") from None
+        # Names, labels and quantities are ASCII, so a Windows code page can only affect comments and free text.
+        text = data.decode("cp1252", errors="replace")
+    if "\r" in text:
+        text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+    # Joining files leaves marks in the middle, and DOS tools leave Ctrl-Z at the end.
+    text = text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
+    if (offset := text.find("\0")) >= 0:
+        raise BadInput(f"{source}:{line_at(text, offset)}: a NUL byte; the file is binary or mixes encodings")
+    return text
+
+
+def _encoding(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return encoding
+    zeros = [byte == 0 for byte in data[:4]]
+    if zeros == [False, True, False, True]:
+        return "utf-16-le"
+    return "utf-16-be" if zeros == [True, False, True, False] else "utf-8"
