@@ -121,6 +121,7 @@ def test(args):
 def bench(args):
     sources = sorted((ROOT / "benchmarks").glob("*.py"))
     names = [source.stem for source in sources if '"__main__"' in source.read_text(encoding="utf-8")]
+    names += sorted(source.parent.name for source in (ROOT / "benchmarks").glob("*/__main__.py"))
     if not args or args[0] not in names:
         say(f"Name a benchmark: {', '.join(names)}")
         sys.exit(2)

@@ -19,7 +19,7 @@ def stack(
 ) -> None:
     """Run real etcd, kube-apiserver, Kafka and Postgres on loopback until Ctrl-C.
 
-    The first run downloads them, about 500 MB, to PLACELOG_CACHE_DIR. Their data is deleted on exit.
+    The first run downloads them into PLACELOG_CACHE_DIR (1.6 GB on disk). Their data is deleted on exit.
     """
     if sys.platform != "linux":
         _fail("placelog stack runs on Linux only. `placelog demo` needs no servers.", 2)

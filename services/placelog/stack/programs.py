@@ -29,14 +29,13 @@ _FOUND_IN = {
     "pg_restore": "postgres",
     "psql": "postgres",
     "mvn": "java",
-    "promtool": "prometheus",
 }
 # Progress bars of parallel installs would draw over each other.
 _one_install = threading.Lock()
 
 
 def tool(name: str) -> Path:
-    """The path of a program such as `kubectl`, `helm`, `docker-compose` or `promtool`."""
+    """The path of a program such as `kubectl`, `helm`, `docker-compose` or `prometheus`."""
     packages = _FOUND_IN.get(name, name)
     if packages not in _PACKAGES:
         known = sorted({*_PACKAGES, *_FOUND_IN} - {"kubernetes"})
