@@ -53,7 +53,7 @@ def _milli(value: Quantity) -> int:
     amount = parse_quantity(value)
     if amount < 0:
         raise QuantityError("an amount must not be negative")
-    return math.ceil(min(amount, MAX_UNITS) * 1000)
+    return min(math.ceil(amount * 1000), MAX_UNITS * 1000)
 
 
 _remembered_milli = lru_cache(maxsize=8192)(_milli)

@@ -1,4 +1,4 @@
-"""A pod's effective requests, as kube-scheduler counts them. Sums are in thousandths, and rounded up once at the end."""
+"""A pod's effective requests, as kube-scheduler counts them. Sums are in thousandths, and rounded up at the end."""
 
 from typing import NamedTuple, TypeAlias
 

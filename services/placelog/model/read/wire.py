@@ -98,7 +98,7 @@ def _tidy(value: Any, shape: inspect.Type, path: str, unknown: set[str]) -> Any:
             return "0" if is_quantity else ""
         # msgspec would refuse these too, but it does not name the key of a map.
         if not isinstance(value, str) and not (is_quantity and type(value) in (int, float)):
-            found = {dict: "object", list: "array"}.get(type(value), type(value).__name__)
+            found = type(value).__name__
             raise ViewError(f"{path}: expected a {'quantity' if is_quantity else 'string'}, got `{found}`")
     return value
 
