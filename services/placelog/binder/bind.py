@@ -1,0 +1,77 @@
+"""Binding a pod to its node, however many times it is tried and by whom."""
+
+from placelog.binder.api import Api, Denied, Setback, pod_path
+from placelog.binder.events import Events
+from placelog.binder.job import Job, logger
+from placelog.model.commands import Command
+from placelog.model.facts import Outcome
+from placelog.model.pod import DECISION_ANNOTATION
+
+
+async def bind(job: Job, api: Api, events: Events) -> Outcome:
+    command = job.command
+    lost_a_reply = announced = False
+    while True:
+        failure = await _post(command, api)
+        if failure is None:
+            return _assigned(job, events, by_us=True)
+        if isinstance(failure, Setback) and failure.may_land:
+            job.in_doubt = lost_a_reply = True
+        if _worth_reading_back(job, failure):
+            try:
+                pod = await api.pod(command, urgent=True)
+            except (Setback, Denied) as error:
+                # The pod's state is unknown, so even a conflict cannot be taken for a refusal.
+                await job.back_off(failure if isinstance(failure, Setback) else _unread(error))
+                continue
+            if pod is None:
+                return job.outcome("gone", "the pod no longer exists")
+            if pod.spec.node_name == command.node:
+                return _assigned(job, events, by_us=lost_a_reply)
+            if pod.spec.node_name:
+                return job.outcome("gone", f"the pod is already bound to {pod.spec.node_name}")
+            if pod.metadata.deletion_timestamp:
+                return job.outcome("gone", "the pod is being deleted")
+        if isinstance(failure, Denied):
+            if not announced:
+                announced = True
+                events.add(command, "FailedScheduling", f"Binding rejected: {failure}")
+            if not job.in_doubt:
+                logger.warning("%s to %s was refused: %s", job, command.node, failure)
+                return job.outcome("refused", str(failure))
+        await job.back_off(failure)
+
+
+async def _post(command: Command, api: Api) -> Setback | Denied | None:
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": command.name, "uid": command.uid, "annotations": {DECISION_ANNOTATION: command.id}},
+        "target": {"kind": "Node", "name": command.node},
+    }
+    try:
+        await api.send("POST", f"{pod_path(command)}/binding", binding, urgent=True)
+    except (Setback, Denied) as failure:
+        return failure
+    return None
+
+
+def _worth_reading_back(job: Job, failure: Setback | Denied) -> bool:
+    if isinstance(failure, Denied):
+        return job.in_doubt or failure.status in (404, 409)
+    return failure.may_land and not failure.wait_s
+
+
+def _unread(error: Setback | Denied) -> Setback:
+    wait_s = error.wait_s if isinstance(error, Setback) else None
+    return Setback(f"cannot read the pod back: {error}", error.status, wait_s=wait_s)
+
+
+def _assigned(job: Job, events: Events, *, by_us: bool) -> Outcome:
+    command = job.command
+    pod = f"{command.namespace}/{command.name}"
+    # Only the binder whose request landed logs it, so a takeover does not repeat the line.
+    if by_us:
+        logger.info("Assigned %s to %s", pod, command.node)
+    events.add(command, "Scheduled", f"Successfully assigned {pod} to {command.node}")
+    return job.outcome("done")
