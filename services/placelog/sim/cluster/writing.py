@@ -1,0 +1,119 @@
+"""Creating, changing, binding and deleting objects, with the real server's preconditions and answers."""
+
+import uuid
+from datetime import UTC, datetime
+
+from placelog.runtime.clock import Clock
+from placelog.sim.cluster.admission import default_pod, validate_event
+from placelog.sim.cluster.patches import merged
+from placelog.sim.cluster.resources import EVENTS, PODS, Manifest, Refusal, Resource, conflict, resource_for
+from placelog.sim.cluster.store import Store
+
+MAX_EVENTS = 10_000
+_SERVER_SET = ("uid", "resourceVersion", "creationTimestamp", "deletionTimestamp", "deletionGracePeriodSeconds")
+_PRIORITY_CLASSES = resource_for("scheduling.k8s.io/v1", "PriorityClass", False)
+
+
+class Writer:
+    def __init__(self, store: Store, clock: Clock) -> None:
+        self._store, self._clock = store, clock
+
+    def now(self, later_s: int = 0) -> str:
+        return datetime.fromtimestamp(self._clock() // 1000 + later_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+    def create(self, resource: Resource, namespace: str, manifest: Manifest) -> Manifest:
+        """Takes the manifest over."""
+        store = self._store
+        metadata = manifest.setdefault("metadata", {})
+        if not metadata.get("name") and metadata.get("generateName"):
+            metadata["name"] = f"{metadata['generateName']}{store.version:05x}"
+        if not metadata.get("name"):
+            raise Refusal(422, "Invalid", "metadata.name: Required value: name or generateName is required")
+        key = resource.key(namespace, metadata["name"])
+        if key in store.objects[resource]:
+            raise Refusal(409, "AlreadyExists", f'{resource} "{key[1]}" already exists')
+        metadata.pop("namespace", None)
+        metadata |= {"namespace": key[0]} if key[0] else {}
+        # UIDs follow from the order of writes, so that a simulation repeats exactly.
+        metadata |= {"uid": str(uuid.uuid5(uuid.NAMESPACE_OID, str(store.version))), "creationTimestamp": self.now()}
+        if resource == PODS:
+            default_pod(manifest, store.objects[_PRIORITY_CLASSES], self.now())
+        elif resource.kind == "Namespace":
+            metadata.setdefault("labels", {})["kubernetes.io/metadata.name"] = key[1]
+        elif resource == EVENTS:
+            validate_event(manifest)
+            if len(store.objects[EVENTS]) >= MAX_EVENTS:
+                store.remove(EVENTS, next(iter(store.objects[EVENTS])))
+        return store.put(resource, key, manifest | {"apiVersion": resource.api_version, "kind": resource.kind})
+
+    def update(self, resource: Resource, key: tuple[str, str], wanted: Manifest, subresource: str = "") -> Manifest:
+        old = self._store.get(resource, key)
+        given = wanted.get("metadata", {})
+        if given.get("resourceVersion") not in (None, "", old["metadata"]["resourceVersion"]):
+            cause = "the object has been modified; please apply your changes to the latest version and try again"
+            raise conflict(str(resource), key[1], cause)
+        if given.get("uid") not in (None, "", old["metadata"]["uid"]):
+            raise Refusal(422, "Invalid", f'{resource.kind} "{key[1]}" is invalid: metadata.uid: field is immutable')
+        if subresource == "status":
+            return self.replace(resource, key, old | {"status": wanted.get("status", {})})
+        if resource == PODS and wanted.get("spec", {}).get("nodeName") != old["spec"].get("nodeName"):
+            raise Refusal(422, "Invalid", "pod updates may not change fields other than image, tolerations and gates")
+        kept = {"status": old["status"]} if "status" in old else {}
+        return self.replace(resource, key, {part: value for part, value in wanted.items() if part != "status"} | kept)
+
+    def replace(self, resource: Resource, key: tuple[str, str], wanted: Manifest) -> Manifest:
+        """Write anything but what the server sets. A write that changes nothing makes no new version."""
+        old = self._store.get(resource, key)
+        fixed = {part: old["metadata"].get(part) for part in (*_SERVER_SET, "name", "namespace")}
+        metadata = merged(wanted.get("metadata"), fixed, strategic=False)
+        new = wanted | {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": metadata}
+        if metadata.get("deletionGracePeriodSeconds") == 0 and not metadata.get("finalizers"):
+            return self._store.remove(resource, key)
+        return old if new == old else self._store.put(resource, key, new)
+
+    def delete(self, resource: Resource, key: tuple[str, str], options: Manifest) -> Manifest:
+        old = self._store.get(resource, key)
+        _check_preconditions(resource.kind, old, options.get("preconditions") or {})
+        grace_s = 0
+        if (
+            resource == PODS
+            and old["spec"].get("nodeName")
+            and old["status"].get("phase") not in ("Succeeded", "Failed")
+        ):
+            grace_s = options.get("gracePeriodSeconds", old["spec"].get("terminationGracePeriodSeconds", 30))
+        if not grace_s and not old["metadata"].get("finalizers"):
+            return self._store.remove(resource, key)
+        if old["metadata"].get("deletionGracePeriodSeconds", grace_s + 1) <= grace_s:
+            return old
+        marks = {"deletionTimestamp": self.now(grace_s), "deletionGracePeriodSeconds": grace_s}
+        return self._store.put(resource, key, old | {"metadata": old["metadata"] | marks})
+
+    def bind(self, key: tuple[str, str], binding: Manifest) -> Manifest:
+        name, given = key[1], binding.get("metadata", {})
+        if given.get("name") != name:
+            raise Refusal(400, "BadRequest", "name in URL does not match name in Binding object")
+        if not (node := binding.get("target", {}).get("name")):
+            raise Refusal(500, "", "target.name: Required value")
+        pod = self._store.get(PODS, key)
+        _check_preconditions("pods", pod, given)
+        if pod["metadata"].get("deletionTimestamp"):
+            raise conflict("pods/binding", name, f"pod {name} is being deleted, cannot be assigned to a host")
+        if bound_to := pod["spec"].get("nodeName"):
+            raise conflict("pods/binding", name, f'pod {name} is already assigned to node "{bound_to}"')
+        if pod["spec"].get("schedulingGates"):
+            raise conflict("pods/binding", name, f"pod {name} has non-empty .spec.schedulingGates")
+        scheduled = {"type": "PodScheduled", "status": "True", "reason": None, "message": None}
+        change = {
+            "metadata": {"annotations": given["annotations"]} if given.get("annotations") else {},
+            "spec": {"nodeName": node},
+            "status": {"conditions": [scheduled | {"lastTransitionTime": self.now()}]},
+        }
+        return self._store.put(PODS, key, merged(pod, change, strategic=True))
+
+
+def _check_preconditions(what: str, manifest: Manifest, preconditions: Manifest) -> None:
+    metadata = manifest["metadata"]
+    for field, word in (("uid", "UID"), ("resourceVersion", "ResourceVersion")):
+        if (wanted := preconditions.get(field)) and wanted != metadata[field]:
+            cause = f"Precondition failed: {word} in precondition: {wanted}, {word} in object meta: {metadata[field]}"
+            raise conflict(what, metadata["name"], cause)
