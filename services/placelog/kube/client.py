@@ -38,6 +38,7 @@ class HttpKube:
         self._loop = asyncio.get_running_loop()
         self._reloading: asyncio.Task[None] | None = None
         self._rejected_at = -math.inf
+        self._reported = ""
         self._adopt(credentials)
         self._session = aiohttp.ClientSession(
             # Idle connections are dropped before a load balancer's usual 60 s would drop them for us.

@@ -1,25 +1,27 @@
 """Where the API server is, and how to prove who we are to it."""
 
-import asyncio
-import logging
+import base64
 import math
 import os
 import ssl
-import time
+import sys
+import tempfile
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.request import getproxies_environment
 
 from yarl import URL
 
 from placelog.kube.kubeconfig import Selection, select
+from placelog.kube.providers import obtain
 from placelog.runtime.errors import BadInput
 
 SERVICE_ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 REREAD_S = 60.0
-_PLUGIN_TIMEOUT_S = 60.0
 
 
 class Credentials(NamedTuple):
@@ -68,69 +70,61 @@ async def _anonymous(server: str) -> Credentials:
 
 
 async def _in_cluster() -> Credentials:
-    # Two files and two variables: not worth the memory that importing kubernetes_asyncio takes in every pod.
     host, port = os.environ["KUBERNETES_SERVICE_HOST"], os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     server = _checked_url(f"https://{f'[{host}]' if ':' in host else host}:{port}", "KUBERNETES_SERVICE_HOST")
     with _blaming(f"Cannot use the service account in {SERVICE_ACCOUNT}"):
-        authorization = _checked_header("Bearer " + (SERVICE_ACCOUNT / "token").read_text())
-        tls = _tls(str(SERVICE_ACCOUNT / "ca.crt"), None, None, verify=True)
+        authorization = _checked_header("Bearer " + (SERVICE_ACCOUNT / "token").read_text("utf-8-sig").strip())
+        tls = _tls((SERVICE_ACCOUNT / "ca.crt").read_bytes(), b"", b"", verify=True)
     return Credentials(server, authorization, tls, proxy=_proxy_for(server), good_for_s=REREAD_S)
 
 
 async def _from_kubeconfig(selection: Selection) -> Credentials:
-    server = _checked_url(selection.cluster.get("server"), f"the server of {selection.origin}")
-    library = await asyncio.to_thread(_import_library)  # slow enough to stall a lease
-    from kubernetes_asyncio.client import Configuration
-
-    plugin = selection.user.get("exec")
-    blame = f"Cannot use {selection.origin}" + (f" (exec plugin {plugin.get('command')})" if plugin else "")
-    with _blaming(blame, library.ConfigException):
-        loader = library.KubeConfigLoader(selection.as_kubeconfig())
-        found = Configuration()
-        kept = set(library._temp_files)
-        try:
-            async with asyncio.timeout(_PLUGIN_TIMEOUT_S):
-                await loader.load_and_set(found)
-            tls = None
-            if server.startswith("https"):
-                tls = _tls(found.ssl_ca_cert, found.cert_file, found.key_file, found.verify_ssl)
-        finally:
-            # The library spills inline keys into files, which a killed process would leave behind.
-            for content in set(library._temp_files) - kept:
-                os.unlink(library._temp_files.pop(content))
-        authorization = _checked_header(found.api_key.get("BearerToken", ""))
-    good_for_s = math.inf if plugin else REREAD_S
-    if expiry := getattr(loader, "exec_plugin_expiry", None):
-        left_s = expiry.timestamp() - time.time()
-        good_for_s = max(left_s - REREAD_S, left_s / 2, 1.0)
+    cluster, user = selection.cluster, selection.user
+    server = _checked_url(cluster.get("server"), f"the server of {selection.origin}")
+    good_for_s = REREAD_S
+    with _blaming(f"Cannot use {selection.origin}"):
+        certificate, key = _material(user, "client-certificate"), _material(user, "client-key")
+        authorization = ""
+        if "tokenFile" in user:
+            authorization = "Bearer " + Path(user["tokenFile"]).read_text("utf-8-sig").strip()
+        elif "token" in user:
+            authorization = f"Bearer {user['token']}"
+        elif user.keys() & {"exec", "auth-provider", "username"}:
+            issued = await obtain(user)
+            authorization = issued.authorization
+            certificate, key = issued.certificate or certificate, issued.key or key
+            if issued.left_s is not None:
+                good_for_s = max(issued.left_s - REREAD_S, issued.left_s / 2, 1.0)
+        tls = None
+        if server.startswith("https"):
+            verify = cluster.get("insecure-skip-tls-verify") is not True
+            tls = _tls(_material(cluster, "certificate-authority"), certificate, key, verify)
+        authorization = _checked_header(authorization)
     proxy = _checked_proxy(selection) or _proxy_for(server)
-    return Credentials(server, authorization, tls, found.tls_server_name, proxy, good_for_s)
+    return Credentials(server, authorization, tls, str(cluster.get("tls-server-name", "")) or None, proxy, good_for_s)
 
 
-def _import_library() -> Any:
-    from kubernetes_asyncio.config import kube_config
-
-    logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)  # it logs what it then raises
-    return kube_config
+def _material(entry: dict[str, Any], name: str) -> bytes:
+    if f"{name}-data" not in entry:
+        return Path(entry[name]).read_bytes() if name in entry else b""
+    try:
+        return base64.b64decode("".join(str(entry[f"{name}-data"]).split()), validate=True)
+    except ValueError:
+        raise BadInput(f"{name}-data is not base64.") from None
 
 
 @contextmanager
-def _blaming(what: str, *expected: type[Exception]) -> Iterator[None]:
+def _blaming(what: str) -> Iterator[None]:
     try:
         yield
-    except TimeoutError:
-        raise BadInput(f"{what}: no credentials after {_PLUGIN_TIMEOUT_S:.0f} s.") from None
-    except ssl.SSLError as error:
-        raise BadInput(
-            f"{what}: a certificate or key is not valid PEM, or they do not match ({error.reason})."
-        ) from None
+    except ssl.SSLError:
+        raise BadInput(f"{what}: a certificate or key is not unencrypted PEM, or they do not match.") from None
     except OSError as error:
         raise BadInput(f"{what}: {error.filename or 'a file'}: {error.strerror}.") from None
-    except Exception as error:
-        # The library checks little, so a wrong shape can surface as any error, whose text may quote a secret.
-        plain = isinstance(error, expected) or type(error) is ValueError
-        cause = " ".join(str(error).split())[:400] if plain else f"a value is malformed ({type(error).__name__})"
-        raise BadInput(f"{what}: {cause}") from None
+    except ValueError:
+        raise BadInput(f"{what}: a token, certificate or file name is not plain text.") from None
+    except BadInput as error:
+        raise BadInput(f"{what}: {error}") from None
 
 
 def _checked_url(text: object, origin: str) -> str:
@@ -148,7 +142,7 @@ def _checked_url(text: object, origin: str) -> str:
 def _checked_header(value: str) -> str:
     value = value.strip()
     if value == "Bearer" or not (value.isascii() and value.isprintable()):
-        raise ValueError("the token is empty, or is not one line of ASCII text.")
+        raise BadInput("the token is empty, or is not one line of ASCII text.")
     return value
 
 
@@ -161,9 +155,6 @@ def _checked_proxy(selection: Selection) -> str | None:
 
 def _proxy_for(server: str) -> str | None:
     """HTTPS_PROXY and its kin, as kubectl reads them. aiohttp would look them up in a thread on every request."""
-    from ipaddress import ip_address, ip_network
-    from urllib.request import getproxies_environment
-
     url, proxies = URL(server), getproxies_environment()
     host = url.host or ""
     if host == "localhost" or not (proxy := proxies.get(url.scheme)):
@@ -179,22 +170,27 @@ def _proxy_for(server: str) -> str | None:
     return proxy if "://" in proxy else f"http://{proxy}"
 
 
-def _tls(authority: str | None, certificate: str | None, key: str | None, verify: bool) -> ssl.SSLContext:
-    # Connections are pooled by context, so the same material must give the same object.
-    material = tuple(Path(name).read_bytes() if name else b"" for name in (authority, certificate, key))
-    slot = _context_slot(material, verify)
-    if not slot:
-        context = ssl.create_default_context(cafile=authority)
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many clusters' authorities lack a key identifier
-        if not verify:
-            context.check_hostname = False
-            context.verify_mode = ssl.CERT_NONE
-        if certificate:
-            context.load_cert_chain(certificate, key, password="")  # never prompt
-        slot.append(context)
-    return slot[0]
+@lru_cache(maxsize=8)  # connections are pooled by context, so the same material must give the same object
+def _tls(authority: bytes, certificate: bytes, key: bytes, verify: bool) -> ssl.SSLContext:
+    context = ssl.create_default_context(cadata=authority.decode("ascii", "ignore") or None)
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many clusters' authorities lack a key identifier
+    if not verify:
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
+    if certificate:
+        with _as_file(certificate + b"\n" + key) as path:
+            context.load_cert_chain(path, password="")  # never prompt
+    return context
 
 
-@lru_cache(maxsize=8)
-def _context_slot(material: tuple[bytes, ...], verify: bool) -> list[ssl.SSLContext]:
-    return []
+@contextmanager
+def _as_file(content: bytes) -> Iterator[str]:
+    """ssl takes keys only from files. On Linux this one is in memory, so the file system may be read-only."""
+    if sys.platform == "linux" and hasattr(os, "memfd_create"):
+        with open(os.memfd_create("key"), "wb", buffering=0) as memory:
+            memory.write(content)
+            yield f"/proc/self/fd/{memory.fileno()}"
+    else:
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(content)
+            yield file.name

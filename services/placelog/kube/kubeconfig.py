@@ -22,14 +22,6 @@ class Selection(NamedTuple):
     cluster: dict[str, Any]
     user: dict[str, Any]
 
-    def as_kubeconfig(self) -> dict[str, Any]:
-        return {
-            "current-context": "chosen",
-            "contexts": [{"name": "chosen", "context": {"cluster": "cluster", "user": "user"}}],
-            "clusters": [{"name": "cluster", "cluster": self.cluster}],
-            "users": [{"name": "user", "user": self.user}],
-        }
-
 
 def select(paths: Sequence[Path], context: str | None) -> Selection:
     """The first file to set a name, or the current context, wins."""

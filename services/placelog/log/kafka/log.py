@@ -24,7 +24,7 @@ T = TypeVar("T")
 DEADLINE_S = 12.0  # for one batch or lookup, retries included
 RECENT_RECORDS = 20_000
 _LONGEST_FETCH_S = 5.0
-_TRUST_S = 1.0  # how long a writer goes without checking that the topic is still the same one
+_TRUST_S = 1.0  # how long we go without asking which topic this is, and who leads it
 _MODE_KEYS = (b"live", b"shadow")
 
 
@@ -135,8 +135,6 @@ class KafkaLog:
         found = await self._topic.describe(partition.leader)
         if found.topic_id != partition.topic_id or len(found.leaders) != 1:
             raise Transient(f"The topic {self._topic.name} on {self._brokers.name} is being replaced.")
-        if self._located_at > -math.inf and partition is self._partition:
-            self._located_at = self._loop.time()
 
     async def _persist(
         self, call: Callable[[Partition], Awaitable[T]], extra_s: float = 0.0, through_outage: bool = False
