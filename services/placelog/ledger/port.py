@@ -64,7 +64,7 @@ class Ledger(Protocol):
         """The newest snapshot at or before that round."""
 
     async def claim(self, epoch: int, limit: int, reports: int) -> list[Claimed]:
-        """Claim the oldest commands whose prerequisites are done or settled, and those an earlier epoch left unfinished.
+        """Claim the oldest commands whose prerequisites are done or settled, and those left by an earlier epoch.
 
         Returns about `limit` (a group is never split), and besides them at most `reports` reports. Raises Fenced.
         After Unavailable some may be claimed unseen, so the binder takes a new epoch.

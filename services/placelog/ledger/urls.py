@@ -1,0 +1,109 @@
+"""Database URLs. No message here repeats a URL, as a mistyped one can hold its password anywhere."""
+
+import os
+import re
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlencode
+
+from placelog.runtime.errors import BadInput
+
+_FORMS = "use postgresql://USER:PASSWORD@HOST:PORT/DATABASE or sqlite:///PATH"
+_ENCODE = "percent-encode any of @ / ? # & in the password"
+_HOST = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[\w.%-]*)(?::([0-9]{1,5}))?", re.ASCII)
+_FILES = ("sslrootcert", "sslcert", "sslkey", "sslcrl", "passfile")
+_CHOICES = {
+    "sslmode": ("disable", "allow", "prefer", "require", "verify-ca", "verify-full"),
+    "target_session_attrs": ("any", "read-write", "read-only", "primary", "standby", "prefer-standby"),
+}
+_PASSED_ON = {
+    *_FILES,
+    *_CHOICES,
+    *("host", "port", "dbname", "user", "password", "service", "application_name", "options", "krbsrvname", "gsslib"),
+    *("sslpassword", "sslnegotiation", "ssl_min_protocol_version", "ssl_max_protocol_version"),
+}
+# The driver has no such settings.
+_IGNORED = {
+    *("keepalives", "keepalives_idle", "keepalives_interval", "keepalives_count", "tcp_user_timeout"),
+    *("channel_binding", "gssencmode", "sslcompression", "sslsni", "client_encoding", "fallback_application_name"),
+}
+
+
+@dataclass(frozen=True)
+class PostgresUrl:
+    server: str  # for messages
+    connect_args: dict[str, Any] = field(repr=False)
+
+
+def parse_url(url: str | None, data_dir: Path) -> PostgresUrl | Path:
+    if not url:
+        return (data_dir / "ledger.db").absolute()
+    scheme, separator, rest = url.strip().partition("://")
+    scheme = scheme.lower().partition("+")[0]
+    if separator and scheme in ("postgres", "postgresql"):
+        return _postgres(rest)
+    if not separator or scheme != "sqlite":
+        raise BadInput(f"the database URL is not one of Postgres or SQLite: {_FORMS}")
+    path = unquote(rest[1:])
+    if not rest.startswith("/") or path in ("", ":memory:") or "?" in rest or "\0" in path:
+        raise BadInput("a SQLite URL names a file and has no options: sqlite:///relative/path or sqlite:////full/path")
+    return Path(os.path.expanduser(path)).absolute()
+
+
+def _postgres(rest: str) -> PostgresUrl:
+    location, _, query = rest.partition("?")
+    authority, _, database = location.partition("/")
+    credentials, at, hosts = authority.rpartition("@")
+    if "@" in database or "#" in rest:
+        raise BadInput(f"the database URL is ambiguous: {_ENCODE}")
+    for host in hosts.split(","):
+        match = _HOST.fullmatch(host)
+        if not match or (match[2] and not 0 < int(match[2]) < 65536):
+            raise BadInput(f"the database URL has a bad host or port: {_FORMS}, and {_ENCODE}")
+    options = _options(query)
+    connect_args: dict[str, Any] = {"timeout": _connect_timeout_s(options.pop("connect_timeout", "5"))}
+    if options.get("sslrootcert") == "system":
+        del options["sslrootcert"]
+        connect_args["ssl"] = ssl.create_default_context()
+    for name in _FILES:
+        if name in options:
+            options[name] = os.path.expanduser(options[name])
+            if not os.path.isfile(options[name]) or not os.access(options[name], os.R_OK):
+                raise BadInput(f"the database URL's {name} is not a readable file: {options[name]}")
+    if "ssl" in connect_args and "sslcert" in options:
+        try:
+            connect_args["ssl"].load_cert_chain(
+                options["sslcert"], options.get("sslkey"), options.get("sslpassword", "")
+            )
+        except ssl.SSLError as error:
+            raise BadInput(f"the database URL's sslcert or sslkey cannot be used: {error}") from None
+    options.setdefault("application_name", "placelog")
+    connect_args["dsn"] = f"postgresql://{credentials.replace('@', '%40')}{at}{hosts}/{database}?{urlencode(options)}"
+    where = unquote(hosts) or options.get("host") or os.environ.get("PGHOST", "localhost")
+    return PostgresUrl(
+        f"Postgres at {where}/{unquote(database) or options.get('dbname', '')}".rstrip("/"), connect_args
+    )
+
+
+def _options(query: str) -> dict[str, str]:
+    options = {}
+    for pair in filter(None, query.split("&")):
+        name, _, value = (unquote(part) for part in pair.partition("="))
+        if name == "ssl":
+            name, value = "sslmode", {"true": "require", "false": "disable"}.get(value, value)
+        if name in _CHOICES and value not in _CHOICES[name]:
+            raise BadInput(f"the database URL's {name} must be one of {', '.join(_CHOICES[name])}")
+        if name in _PASSED_ON or name == "connect_timeout":
+            options[name] = value
+        elif name not in _IGNORED:
+            may_be_password = "password" in options or "sslpassword" in options or "@" in query
+            raise BadInput(f"the database URL has an unknown option: {_ENCODE if may_be_password else name}")
+    return options
+
+
+def _connect_timeout_s(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,6}", text):
+        raise BadInput("the database URL's connect_timeout must be a number of seconds")
+    return min(int(text) or 15, 15)
