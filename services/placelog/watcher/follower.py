@@ -16,7 +16,7 @@ from placelog.runtime.errors import Unavailable
 from placelog.watcher.complaints import Complaints
 from placelog.watcher.published import Published, identify
 from placelog.watcher.publisher import Publisher
-from placelog.watcher.source import WATCH_SECONDS, Event, Hung, MustList, Page, Refused, Source
+from placelog.watcher.source import WATCH_SECONDS, Event, Hung, MustList, Page, Refused, Source, has_reached
 
 logger = logging.getLogger("placelog.watcher")
 
@@ -135,13 +135,13 @@ class Follower:
                 async for lines in chunks:
                     await self._publish_lines(lines)
         except Hung:
-            if not await self._is_newest():
+            if not await self._probe():
                 raise MustList("the watch went silent") from None
             return True
         if loop.time() - opened_s < WATCH_SECONDS - 1:
             return False
-        # The server sends no bookmark while its version stands still. Silence that it ended on time means that
-        # nothing changed, provided that its store answers and has reached our version.
+        # The server sends no bookmark while its cache of this kind stands still. Silence that it ended on time
+        # means that nothing changed, provided that its store answers and has reached our version.
         if self._version == opened_at_version:
             await self._probe()
             self._progressed(max(opened_ms, self.progress_ms or 0))
@@ -167,16 +167,15 @@ class Follower:
         if identity.resource_version != self._version:
             self._version, self._delay_s = identity.resource_version, _FIRST_DELAY_S
 
-    async def _probe(self) -> None:
-        if not await self._is_newest():
-            await self._source.check_reached(self._version)
-
-    async def _is_newest(self) -> bool:
+    async def _probe(self) -> bool:
+        """True if the server is at exactly our version. Raises MustList if it is behind."""
         asked_ms = self._clock()
-        if await self._source.newest_version() != self._version:
-            return False
-        self._progressed(asked_ms)
-        return True
+        newest = await self._source.newest_version()
+        if not has_reached(newest, self._version):
+            raise MustList("the server is behind the last version seen, as after an etcd restore")
+        if newest == self._version:
+            self._progressed(asked_ms)
+        return newest == self._version
 
     async def _go_without(self, lack: Literal["absent", "forbidden"], refusal: Refused) -> None:
         """Say once that the kind is missing, and return when that has changed."""

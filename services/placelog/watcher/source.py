@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 from collections.abc import AsyncGenerator
 from typing import Literal
 
@@ -17,6 +18,7 @@ PAGE_SIZE = 500
 WATCH_SECONDS = 10
 _OVERDUE_S = 5
 _PROBE_TIMEOUT_S = 8.0
+_REVISION = re.compile(r"[0-9]{1,20}")
 _MALFORMED = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
@@ -80,14 +82,9 @@ class Source:
         return self._page(await self._kube.request("GET", self._kind.path(), query=query))
 
     async def newest_version(self) -> str:
-        return self._page(await self._probe({})).metadata.resource_version
-
-    async def check_reached(self, version: str) -> None:
-        """Raise MustList if the version lies in the server's future, where a watch is accepted and stays silent."""
-        reply = await self._probe({"resourceVersion": version, "resourceVersionMatch": "NotOlderThan"})
-        if reply.status == 504:
-            raise MustList("the server is behind the last version seen, as after an etcd restore")
-        self._page(reply)
+        """A consistent read, so an answer also shows that the server can reach its store."""
+        reply = await self._kube.request("GET", self._kind.path(), query={"limit": "1"}, timeout_s=_PROBE_TIMEOUT_S)
+        return self._page(reply).metadata.resource_version
 
     async def check_access(self) -> None:
         """Raise Refused unless the kind can be both listed and watched."""
@@ -124,10 +121,6 @@ class Source:
             raise self._failure(Reply(_status(body).code, body))
         return event
 
-    async def _probe(self, query: dict[str, str]) -> Reply:
-        path = self._kind.path()
-        return await self._kube.request("GET", path, query=query | {"limit": "1"}, timeout_s=_PROBE_TIMEOUT_S)
-
     def _page(self, reply: Reply) -> Page:
         if reply.status != 200:
             raise self._failure(reply)
@@ -161,6 +154,17 @@ class Source:
             message = f"{server} answered HTTP {reply.status} for {kind.resource}{detail}"
         wait_s = reply.retry_after_s or (status.details.retry_after_seconds if status.details else 0.0)
         return Refused(message, reply.status, wait_s)
+
+
+def has_reached(newest: str, version: str) -> bool:
+    """False if `version` may lie in the server's future, where a watch is accepted and stays silent.
+
+    A list with NotOlderThan cannot tell: the watch cache answers it, and for an idle kind that cache may rightly
+    stay behind. So versions are compared as numbers, which they are in etcd; any other form counts only if equal.
+    """
+    if _REVISION.fullmatch(newest) and _REVISION.fullmatch(version):
+        return int(newest) >= int(version)
+    return newest == version
 
 
 def _status(body: bytes) -> _Status:
