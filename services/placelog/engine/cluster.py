@@ -1,0 +1,48 @@
+"""The cluster as plugins see it."""
+
+import copy
+
+from placelog.engine.cow import Index
+from placelog.engine.nodes import Nodes
+from placelog.engine.objects import Objects
+from placelog.engine.residents import Residents
+from placelog.model.base import Record
+from placelog.model.decisions import VolumeChoice
+from placelog.model.pod import Pod, PodTerm
+from placelog.model.selectors import matches
+from placelog.model.workloads import Namespace
+
+
+class Reservation(Record, frozen=True):
+    """The volumes chosen for a placement that is not yet settled."""
+
+    namespace: str
+    node: str
+    volumes: tuple[VolumeChoice, ...]
+
+
+class Cluster:
+    def __init__(self) -> None:
+        self.nodes = Nodes()
+        self.residents = Residents(self.nodes)
+        self.objects = Objects()
+        self.nominated: Index[str, Pod] = Index()  # by node; each pod's `node` is the nominated one
+        self.reservations: dict[str, Reservation] = {}  # by pod UID
+        self.closed: dict[str, tuple[str, str]] = {}  # UID of an unreadable object: its kind, and the node it closes
+
+    def fork(self) -> "Cluster":
+        twin = copy.copy(self)
+        twin.nodes = self.nodes.fork()
+        twin.residents = self.residents.fork(twin.nodes)
+        twin.objects, twin.nominated = self.objects.fork(), self.nominated.fork()
+        twin.reservations, twin.closed = dict(self.reservations), dict(self.closed)
+        return twin
+
+    def term_matches(self, term: PodTerm, pod: Pod) -> bool:
+        if pod.namespace not in term.namespaces:
+            if term.namespace_selector is None:
+                return False
+            namespace = self.objects.get(Namespace, pod.namespace)
+            if not matches(term.namespace_selector, namespace.labels if namespace else {}):
+                return False
+        return matches(term.selector, pod.labels)

@@ -1,0 +1,75 @@
+"""`decide`: the next decisions, from the state alone."""
+
+from collections.abc import Iterator
+
+from placelog.engine import room
+from placelog.engine.fold_decisions import signature
+from placelog.engine.gangs import judge_gang
+from placelog.engine.judging import Judgement, ask_for, judge
+from placelog.engine.state import State
+from placelog.model.decisions import Actual, Attempt, Decision, Repeat
+from placelog.model.pod import Pod
+
+
+def decide(state: State, now_ms: int) -> Iterator[list[Attempt]]:
+    """Yield the round's steps. A step is one attempt, or a gang's, and must be folded in whole before the next.
+
+    It changes nothing but caches, so the caller may stop after any step.
+    """
+    if state.holdup(now_ms):
+        return
+    window = state.round.window
+    if state.round.witness is not None:
+        uid, node = state.round.witness
+        if (pod := state.pods.get(uid)) is not None and not pod.node:
+            yield [_record(state, pod, _witnessed(state, pod, node, now_ms), state.seq + 1)]
+        return
+    while window > 0 and state.external:
+        pod = next(iter(state.external.values()))
+        yield [_record(state, pod, Judgement("external", pod.node, _who_bound(pod)), state.seq + 1)]
+    while window > 0 and (entry := state.queue.head()) is not None:
+        step = attempt(state, state.pods[entry.uid], now_ms)
+        window -= sum(isinstance(one, Decision) and one.result == "placed" and not one.volumes for one in step)
+        yield step
+
+
+def attempt(state: State, pod: Pod, now_ms: int) -> list[Attempt]:
+    gang = room.gang_of(state, pod)
+    judged = judge_gang(state, pod, gang, now_ms) if gang else None
+    if judged is None:
+        judgement = judge(state, ask_for(state, pod), now_ms, preempt=state.mode != "shadow")
+        if state.mode == "shadow" and judgement.result == "placed":
+            judgement = judgement._replace(result="shadow", volumes=())
+        judged = [(pod, judgement)]
+    step: list[Attempt] = []
+    seq = state.seq
+    group = f"{state.round.epoch}-{seq + 1}" if len(judged) > 1 and judged[0][1].result == "placed" else ""
+    for member, judgement in judged:
+        decision, entry = _record(state, member, judgement, seq + 1, group), state.queue.waiting[member.uid]
+        if decision.result in ("placed", "nominated") or entry.signature != signature(decision):
+            step.append(decision)
+            seq += 1
+        elif not entry.parked:
+            step.append(Repeat(entry.last_seq, member.uid))
+    return step
+
+
+def _witnessed(state: State, pod: Pod, node: str, now_ms: int) -> Judgement:
+    judgement = judge(state, ask_for(state, pod), now_ms, preempt=False, actual_node=node)
+    actual = judgement.actual or Actual(node, reasons=(judgement.message,))
+    chosen = judgement.node if judgement.result == "placed" else ""
+    return Judgement("shadow", chosen, judgement.message, judgement.explanation, actual=actual)
+
+
+def _who_bound(pod: Pod) -> str:
+    if pod.decision_id:
+        return f"bound to {pod.node} by placelog decision {pod.decision_id}, which this ledger lacks"
+    return f"bound to {pod.node} without placelog: by another scheduler of the same name, or created with a nodeName"
+
+
+def _record(state: State, pod: Pod, judgement: Judgement, seq: int, group: str = "") -> Decision:
+    result, node, message, explanation, victims, volumes, actual = judgement
+    identity = (pod.uid, pod.namespace, pod.name, pod.spec.scheduler_name)
+    return Decision(
+        seq, state.round.epoch, *identity, result, node, message, explanation, victims, volumes, group, actual
+    )

@@ -1,0 +1,95 @@
+"""`evolve`: the only way the state changes."""
+
+from collections.abc import Iterable
+
+from placelog.engine import fold_decisions, fold_objects, fold_pods, room, waking
+from placelog.engine.state import State
+from placelog.model import facts
+from placelog.model.config import Config
+from placelog.model.decisions import Attempt, Decision, Repeat
+from placelog.model.facts import Fact, decode_fact
+from placelog.model.rounds import Round, RoundStart
+
+_MINUTE_MS = 60_000
+
+
+def evolve(state: State, record: Fact | RoundStart | Attempt) -> None:
+    if isinstance(record, Fact):
+        if record.source != "watcher" or state.feed.admit(record):
+            _fold_fact(state, record)
+    elif isinstance(record, Decision):
+        fold_decisions.fold_decision(state, record)
+    elif isinstance(record, Repeat):
+        fold_decisions.fold_repeat(state, record)
+    else:
+        _start_round(state, record)
+
+
+def enter_round(state: State, recorded: Round) -> None:
+    """Bring the state to the moment before a recorded round's first attempt."""
+    for raw in recorded.facts:
+        evolve(state, decode_fact(raw))
+    evolve(state, recorded.start)
+
+
+def apply_attempts(state: State, attempts: Iterable[Attempt]) -> None:
+    """Fold in recorded attempts, and drop the notes, which the ledger has had already."""
+    for attempt in attempts:
+        evolve(state, attempt)
+    state.notes.clear()
+
+
+def apply_round(state: State, recorded: Round) -> None:
+    enter_round(state, recorded)
+    apply_attempts(state, recorded.attempts)
+
+
+def _start_round(state: State, start: RoundStart) -> None:
+    if start.engine != state.round.engine:
+        waking.wake_all(state, waking.NODES)
+    state.round = start
+    if state.eviction_times:
+        state.eviction_times = tuple(then for then in state.eviction_times if start.time_ms - then < _MINUTE_MS)
+    state.queue.ready_the_due(start.time_ms)
+
+
+def _fold_fact(state: State, fact: Fact) -> None:
+    time_ms = fact.time_ms
+    match body := fact.body:
+        case facts.Upsert():
+            state.feed.saw(body.object.kind, body.object.uid)
+            fold_objects.upsert(state, body.object, time_ms)
+        case facts.Outcome():
+            fold_pods.fold_outcome(state, body, time_ms)
+        case facts.Delete():
+            fold_objects.delete(state, body.kind, body.uid, time_ms)
+        case facts.Heartbeat():
+            state.feed.progressed(body.progress_ms)
+        case facts.Unreadable():
+            state.feed.saw(body.kind, body.uid)
+            fold_objects.unreadable(state, body, time_ms)
+        case facts.SyncBegin():
+            state.feed.begin(body, time_ms)
+            if body.kind == "Pod":
+                fold_pods.mark_answered_as_listed(state)
+        case facts.SyncKeep():
+            state.feed.saw(body.kind, *body.uids)
+        case facts.SyncEnd():
+            fold_objects.end_sync(state, body, time_ms)
+        case facts.Configured() if fact.epoch >= state.config_epoch and body.config.profiles:
+            state.config_epoch = fact.epoch
+            reconfigure(state, body.config)
+        case facts.Paused():
+            state.paused = body.paused
+        case facts.LogBreak():
+            state.feed.lose_track()
+
+
+def reconfigure(state: State, config: Config) -> None:
+    if config == state.config:
+        return
+    state.config = config
+    state.disturbed.add("")
+    unplaced = [pod for pod in state.pods.values() if not pod.node and pod.uid not in state.held]
+    for pod in sorted(unplaced, key=lambda pod: (pod.created_ms, pod.key, pod.uid)):
+        room.enqueue(state, pod)

@@ -1,0 +1,91 @@
+"""How far the watcher's facts can be trusted: their numbering, each kind's sync, and its freshness."""
+
+from typing import Literal
+
+import msgspec
+
+from placelog.model.facts import VIEW_VERSION, Fact, SyncBegin, SyncEnd
+
+ESSENTIAL_KINDS = ("Pod", "Node")
+# A short wait for the other kinds' lists spares pods a needless failure after every start.
+_SYNC_GRACE_MS = 5_000
+
+
+class KindFeed(msgspec.Struct):
+    status: Literal["unsynced", "syncing", "ok", "absent", "forbidden"] = "unsynced"
+    progress_ms: int = 0  # while syncing, when the sync began
+    view_version: int = 0
+    seen: set[str] = msgspec.field(default_factory=set)  # UIDs, while syncing
+
+
+class Feed(msgspec.Struct):
+    epoch: int = 0
+    seq: int = 0
+    broken: bool = False  # facts of this epoch were lost, so not even its syncs can be trusted
+    kinds: dict[str, KindFeed] = {}
+
+    def fork(self) -> "Feed":
+        kinds = {name: msgspec.structs.replace(kind, seen=set(kind.seen)) for name, kind in self.kinds.items()}
+        return msgspec.structs.replace(self, kinds=kinds)
+
+    def admit(self, fact: Fact) -> bool:
+        """False for a repeat, and for a fact of a watcher that has been replaced."""
+        if (fact.epoch, fact.seq) <= (self.epoch, self.seq):
+            return False
+        if fact.epoch > self.epoch:
+            self.epoch, self.seq, self.broken, self.kinds = fact.epoch, 0, False, {}
+        if fact.seq != self.seq + 1:
+            self.lose_track()
+        self.seq = fact.seq
+        return True
+
+    def lose_track(self) -> None:
+        self.broken, self.kinds = True, {}
+
+    def begin(self, marker: SyncBegin, time_ms: int) -> None:
+        if not self.broken:
+            self.kinds[marker.kind] = KindFeed("syncing", time_ms, marker.view_version)
+
+    def saw(self, kind: str, *uids: str) -> None:
+        feed = self.kinds.get(kind)
+        if feed is not None and feed.status == "syncing":
+            feed.seen.update(uids)
+
+    def end(self, marker: SyncEnd, time_ms: int) -> set[str] | None:
+        """The UIDs that exist, or None if this marker says nothing about that."""
+        feed = self.kinds.get(marker.kind, KindFeed())
+        if self.broken or (feed.status != "syncing" and marker.status == "ok"):
+            return None
+        self.kinds[marker.kind] = KindFeed(marker.status, time_ms, feed.view_version)
+        return None if marker.status == "forbidden" else feed.seen
+
+    def progressed(self, progress_ms: dict[str, int]) -> None:
+        for kind, time_ms in progress_ms.items():
+            feed = self.kinds.get(kind)
+            if feed is not None and feed.status == "ok":
+                feed.progress_ms = max(feed.progress_ms, time_ms)
+
+    def trouble(self, kind: str, now_ms: int, stale_after_s: int) -> str:
+        """Why this kind's objects cannot be relied on; empty if they can. An absent kind simply has none."""
+        feed = self.kinds.get(kind)
+        if feed is None or feed.status in ("unsynced", "syncing"):
+            return f"waiting for the watcher to list {kind} objects"
+        if feed.status == "forbidden":
+            return f"the watcher is forbidden to list {kind} objects"
+        if feed.status == "absent":
+            return f"the API server has no {kind} objects" if kind in ESSENTIAL_KINDS else ""
+        if feed.view_version < VIEW_VERSION:
+            return f"waiting for an upgraded watcher to list {kind} objects"
+        if now_ms - feed.progress_ms > stale_after_s * 1000:
+            return f"the watch of {kind} objects has shown no progress for {stale_after_s} s"
+        return ""
+
+    def holdup(self, now_ms: int, stale_after_s: int) -> str:
+        """Why nothing may be decided now; empty if it may."""
+        for kind in ESSENTIAL_KINDS:
+            if trouble := self.trouble(kind, now_ms, stale_after_s):
+                return trouble
+        for kind, feed in self.kinds.items():
+            if feed.status == "syncing" and now_ms - feed.progress_ms < _SYNC_GRACE_MS:
+                return self.trouble(kind, now_ms, stale_after_s)
+        return ""

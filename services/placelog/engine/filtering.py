@@ -1,0 +1,170 @@
+"""Running a profile's filters for one pod over every node."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+
+from placelog.engine.columns import Mask, Rows
+from placelog.engine.plugins import node_affinity
+from placelog.engine.plugins.base import UNRESOLVABLE, Ask, Refusal, Skip, Verdict, code, rejecting
+from placelog.engine.plugins.registry import FILTERS
+from placelog.model.decisions import Rejection, Step, VolumeChoice
+from placelog.model.pod import Pod
+
+Failure = tuple[int, int]  # the index of the verdict that turned a node down, and its code
+
+
+class PluginError(Exception):
+    def __init__(self, plugin: str, error: Exception) -> None:
+        super().__init__(f"plugin {plugin} failed: {type(error).__name__}: {error}"[:500])
+        self.plugin = plugin
+
+
+class NodeTrial:
+    """All the filters on one node, while pods are imagined onto it (1) or off it (-1)."""
+
+    def __init__(self, verdicts: list[Verdict], row: int, nominees: list[Pod]) -> None:
+        self._nominees = nominees
+        self._trials = []
+        self._fixed: Failure | None = None
+        for index, verdict in enumerate(verdicts):
+            if verdict.trial is not None:
+                self._trials.append((index, verdict.trial(row)))
+            elif verdict.codes is not None and verdict.codes[row]:
+                self._fixed = (index, verdict.codes.item(row))
+                break
+
+    def shift(self, pods: Iterable[Pod], sign: int) -> None:
+        for pod in pods:
+            for _, trial in self._trials:
+                trial.shift(pod, sign)
+
+    def failure(self) -> Failure | None:
+        """The pod must fit both with and without the pods nominated to the node, as they may never come."""
+        if self._nominees:
+            self.shift(self._nominees, 1)
+            crowded = self._first_failure()
+            self.shift(self._nominees, -1)
+            if crowded:
+                return crowded
+        return self._first_failure()
+
+    def _first_failure(self) -> Failure | None:
+        for index, trial in self._trials:
+            if failed := trial.code():
+                return index, failed
+        return self._fixed
+
+
+class Filtering:
+    """Each node is turned down by the first filter it fails. Valid until the cluster changes."""
+
+    def __init__(self, ask: Ask) -> None:
+        self.ask = ask
+        self.steps: list[Step] = []
+        self.refusal: Rejection | None = None
+        self.plugins: list[str] = []
+        self.verdicts: list[Verdict] = []
+        self._losers: list[tuple[int, Mask]] = []
+        self._crowded_out: dict[int, Failure] = {}
+        self._run_plugins()
+        self.feasible: Rows = np.zeros(0, np.intp) if self.refusal else self._survivors()
+
+    def _run_plugins(self) -> None:
+        ask, nodes = self.ask, self.ask.cluster.nodes
+        if ask.cluster.closed:
+            closed = np.zeros(nodes.capacity, np.bool_)
+            closed[[nodes.rows[name] for _, name in ask.cluster.closed.values() if name in nodes.rows]] = True
+            self._add(
+                "Unreadable", rejecting(closed, "node(s) were closed, as they or a pod on them could not be read")
+            )
+        if selector := ask.profile.node_selector:
+            outside = nodes.memo(("outside", selector), lambda: ~node_affinity.selected(nodes, selector))
+            self._add("Profile", rejecting(outside, "node(s) were outside the profile's node selector"))
+        for plugin in ask.profile.filters:
+            try:
+                result = FILTERS[plugin](ask)
+            except Exception as error:
+                raise PluginError(plugin, error) from error
+            if isinstance(result, Skip):
+                self.steps.append(Step("filter", plugin, result.cause))
+                continue
+            self.steps.append(Step("filter", plugin))
+            if isinstance(result, Refusal):
+                self.refusal = Rejection(plugin, result.message, 0)
+                return
+            self._add(plugin, result)
+            if result.pinned is not None:
+                self.plugins.insert(0, plugin)
+                self.verdicts.insert(0, rejecting(~result.pinned, f"node(s) didn't satisfy plugin(s) [{plugin}]"))
+
+    def _add(self, plugin: str, verdict: Verdict) -> None:
+        self.plugins.append(plugin)
+        self.verdicts.append(verdict)
+
+    def _survivors(self) -> Rows:
+        nodes = self.ask.cluster.nodes
+        alive = nodes.present.copy()
+        for name, _ in self.ask.cluster.nominated.items() if self.ask.cluster.nominated else ():
+            row = nodes.rows.get(name)
+            if row is not None and alive[row] and self._nominees(row) and (failure := self.trial(row).failure()):
+                self._crowded_out[row], alive[row] = failure, False
+        for index, verdict in enumerate(self.verdicts):
+            if verdict.codes is not None:
+                lost = verdict.codes.astype(np.bool_)
+                lost &= alive
+                if lost.any():
+                    alive ^= lost
+                    self._losers.append((index, lost))
+        return alive.nonzero()[0]
+
+    def _nominees(self, row: int) -> list[Pod]:
+        pod, cluster = self.ask.pod, self.ask.cluster
+        others = cluster.nominated[cluster.nodes.names[row]].values()
+        return [other for other in others if other.spec.priority >= pod.spec.priority and other.uid != pod.uid]
+
+    def trial(self, row: int) -> NodeTrial:
+        return NodeTrial(self.verdicts, row, self._nominees(row))
+
+    def failure(self, row: int) -> Failure | None:
+        for index, lost in self._losers:
+            if lost[row] and (codes := self.verdicts[index].codes) is not None:
+                return index, codes.item(row)
+        return self._crowded_out.get(row)
+
+    def why_not(self, row: int) -> list[tuple[str, str]]:
+        """The plugin and reasons that turned this node down; empty if it is feasible."""
+        if self.refusal:
+            return [(self.refusal.plugin, self.refusal.reason)]
+        failure = self.failure(row)
+        if failure is None:
+            return []
+        return [(self.plugins[failure[0]], reason) for reason in self.verdicts[failure[0]].explain(failure[1])]
+
+    def resolvable(self) -> Mask:
+        """The nodes that evicting pods might open up."""
+        mask = np.zeros(self.ask.cluster.nodes.capacity, np.bool_)
+        for index, lost in self._losers:
+            if (codes := self.verdicts[index].codes) is not None:
+                mask |= lost & (codes & UNRESOLVABLE == 0)
+        for row, (_, failed) in self._crowded_out.items():
+            mask[row] = not failed & UNRESOLVABLE
+        return mask
+
+    def rejections(self) -> tuple[Rejection, ...]:
+        if self.refusal:
+            return (self.refusal,)
+        counts: Counter[tuple[str, str]] = Counter()
+        for index, lost in self._losers:
+            verdict = self.verdicts[index]
+            if verdict.codes is not None:
+                codes = verdict.codes[lost]
+                for bit, reason in enumerate(verdict.reasons):
+                    counts[self.plugins[index], reason] += int(np.count_nonzero(codes & code(bit)))
+        for row in self._crowded_out:
+            counts.update(self.why_not(row))
+        return tuple(Rejection(plugin, reason, nodes) for (plugin, reason), nodes in sorted(counts.items()) if nodes)
+
+    def volumes(self, row: int) -> tuple[VolumeChoice, ...]:
+        return tuple(choice for verdict in self.verdicts if verdict.volumes for choice in verdict.volumes(row))

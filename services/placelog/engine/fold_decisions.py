@@ -1,0 +1,97 @@
+"""Folding in recorded attempts. They are applied as they stand, whichever engine version made them."""
+
+from msgspec.structs import replace
+
+from placelog.engine import room, waking
+from placelog.engine.queue import Waiting
+from placelog.engine.state import Eviction, Held, State
+from placelog.model.commands import evict_command_id
+from placelog.model.decisions import Decision, Repeat
+from placelog.model.notes import PodPreempted
+from placelog.model.pod import Pod
+
+EVICTION_CAP_REACHED = "the cap on evictions per minute is reached"
+BUDGETS_UNKNOWN = "disruption budgets cannot be read"
+
+
+def signature(decision: Decision) -> str:
+    """Equal for two decisions that keep a pod pending for the same reasons, whatever the node counts."""
+    explanation = decision.explanation
+    reasons = [rejection.reason for rejection in explanation.rejections]
+    skipped = [step.skipped for step in explanation.steps if step.phase == "preempt"]
+    node = "" if decision.result == "shadow" else decision.node
+    return "|".join([decision.result, node, *([] if decision.result == "shadow" else reasons), *skipped])
+
+
+def _retries_soon(reasons: str) -> bool:
+    """Time mends these, and no fact says so."""
+    return reasons.startswith("error|") or reasons.endswith((EVICTION_CAP_REACHED, BUDGETS_UNKNOWN))
+
+
+def _parked(state: State, entry: Waiting) -> Waiting:
+    now_ms = state.round.time_ms
+    if _retries_soon(entry.signature):
+        failures = entry.failures + 1
+        return replace(entry, parked=True, failures=failures, due_ms=now_ms + room.backoff_ms(state, failures))
+    return replace(entry, parked=True, due_ms=now_ms + state.config.retry_pending_s * 1000 if entry.wakes else 0)
+
+
+def fold_repeat(state: State, repeat: Repeat) -> None:
+    entry = state.queue.waiting.get(repeat.uid)
+    if entry is not None:
+        state.queue.woken.pop(entry.group, None)
+        state.queue.put(_parked(state, entry))
+
+
+def fold_decision(state: State, decision: Decision) -> None:
+    state.seq = decision.seq
+    if decision.result == "external":
+        state.external.pop(decision.uid, None)
+        return
+    pod = state.pods.get(decision.uid)
+    if pod is None or pod.node or decision.actual is not None:
+        return
+    entry = state.queue.remove(pod.uid) or Waiting(pod.uid, pod.spec.priority, "", 0)
+    if decision.result == "placed":
+        _hold(state, pod, decision, entry.failures)
+        return
+    if decision.result == "nominated":
+        _preempt(state, pod, decision)
+    if state.mode != "shadow":
+        room.nominate(state, pod, decision.node)
+    wakes = waking.wakes_after(state, pod, decision)
+    group, tick = room.group_of(state, pod), state.queue.next_tick()
+    entry = replace(entry, group=group, tick=tick, wakes=wakes, last_seq=decision.seq, signature=signature(decision))
+    state.queue.put(_parked(state, entry))
+
+
+def _hold(state: State, pod: Pod, decision: Decision, failures: int) -> None:
+    held = Held(decision.id, decision.node, decision.volumes, decision.group, failures)
+    if decision.volumes:
+        held = replace(held, stage="waiting")
+        # A gang's Bindings all wait for any member's volumes.
+        for uid, other in list(state.held.items()) if held.group else ():
+            if other.group == held.group and other.stage == "sending":
+                room.set_held(state, state.pods[uid], replace(other, stage="waiting"))
+    elif held.group and state.held:
+        previous = next(reversed(state.held.values()))
+        held = replace(held, stage=previous.stage) if previous.group == held.group else held
+    with room.reseating(state, pod.uid):
+        room.set_held(state, pod, held)
+    room.nominate(state, pod, "")
+    if gang := room.gang_of(state, pod):
+        state.queue.wake(gang)
+
+
+def _preempt(state: State, pod: Pod, decision: Decision) -> None:
+    now_ms = state.round.time_ms
+    state.eviction_times += (now_ms,) * len(decision.victims)
+    for index, victim in enumerate(decision.victims):
+        if state.pods.get(victim.uid) is not None:
+            with room.reseating(state, victim.uid):
+                state.evicting[victim.uid] = Eviction(evict_command_id(decision.id, index), pod.uid)
+            state.notes.append(PodPreempted(now_ms, victim.uid, decision.id))
+    for uid, other in sorted(state.cluster.nominated[decision.node].items()):
+        if other.spec.priority < pod.spec.priority:
+            room.nominate(state, other, "")
+            room.enqueue(state, state.pods[uid])

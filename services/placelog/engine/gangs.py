@@ -1,0 +1,80 @@
+"""Coscheduling: a PodGroup's first minMember pods are placed together or not at all. The trial runs on a fork."""
+
+from msgspec.structs import replace
+
+from placelog.engine.cluster import Cluster, Reservation
+from placelog.engine.judging import Judgement, ask_for, held_back, judge
+from placelog.engine.state import State
+from placelog.model.decisions import Explanation, Rejection
+from placelog.model.pod import GANG_LABEL, Pod
+from placelog.model.workloads import PodGroup
+
+PLUGIN = "Coscheduling"
+
+
+def judge_gang(state: State, pod: Pod, queue_group: str, now_ms: int) -> list[tuple[Pod, Judgement]] | None:
+    """None once the gang has its quorum, for further members are placed one by one."""
+    cluster, name = state.cluster, pod.labels[GANG_LABEL]
+    if trouble := state.trouble_with("PodGroup", now_ms):
+        return [(pod, held_back("error", "Watcher", trouble, cluster.nodes.count))]
+    group = cluster.objects.get(PodGroup, name, pod.namespace)
+    if group is None:
+        return [(pod, held_back("pending", PLUGIN, f'podgroup "{name}" not found', cluster.nodes.count))]
+    placed = sum(
+        other.namespace == pod.namespace and not other.terminating
+        for other in cluster.residents.labelled(GANG_LABEL, name)
+    )
+    missing = group.min_member - placed
+    if missing <= 0:
+        return None
+    # A member in backoff is in a group of its own, but it may be the one that is due.
+    uids = state.queue.gangs.get(queue_group, set())
+    if len(uids) + (pod.uid not in uids) < missing:
+        reason = f'podgroup "{name}" has fewer than its minMember of {group.min_member} pods waiting or placed'
+        return [(pod, held_back("pending", PLUGIN, reason, cluster.nodes.count))]
+    members = sorted((state.pods[uid] for uid in uids | {pod.uid}), key=_member_order)
+    if not placed and (short := _lacking(cluster, group)):
+        reason = f'the cluster lacks the {short} in the minResources of podgroup "{name}"'
+        return [(member, held_back("pending", PLUGIN, reason, cluster.nodes.count)) for member in members]
+    return _try_together(state, group, members, missing, now_ms)
+
+
+def _member_order(pod: Pod) -> tuple[int, int, str]:
+    return -pod.spec.priority, pod.created_ms, pod.name
+
+
+def _lacking(cluster: Cluster, group: PodGroup) -> str:
+    nodes = cluster.nodes
+    for resource, amount in sorted(group.min_resources.items()):
+        if sum((nodes.has(resource) - nodes.used(resource)).clip(0)[nodes.present].tolist()) < amount:
+            return resource
+    return ""
+
+
+def _try_together(
+    state: State, group: PodGroup, members: list[Pod], missing: int, now_ms: int
+) -> list[tuple[Pod, Judgement]]:
+    fork = state.cluster.fork()
+    fitting: list[tuple[Pod, Judgement]] = []
+    failures: list[Judgement] = []
+    for member in members:
+        judgement = judge(state, ask_for(state, member)._replace(cluster=fork), now_ms, preempt=False)
+        if judgement.result != "placed":
+            failures.append(judgement)
+            if len(members) - len(failures) < missing:
+                break
+            continue
+        fitting.append((member, judgement))
+        if len(fitting) == missing:
+            return fitting
+        fork.nominated.put(state.nominations.get(member.uid, ""), member.uid, None)
+        fork.residents.add(replace(member, node=judgement.node))
+        if judgement.volumes:
+            fork.reservations[member.uid] = Reservation(member.namespace, judgement.node, judgement.volumes)
+    first = failures[0]
+    reason = f'podgroup "{group.name}" does not fit whole'
+    rejections = (Rejection(PLUGIN, reason, 0), *first.explanation.rejections)
+    message = f"{reason}: {len(fitting)} of the {missing} pods it needs fit. For the next, {first.message}"
+    explanation = Explanation(fork.nodes.count, rejections=rejections)
+    result = Judgement("error" if first.result == "error" else "pending", "", message, explanation)
+    return [(member, result) for member in members]

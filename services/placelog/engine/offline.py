@@ -1,0 +1,97 @@
+"""The engine with no services: Bindings and evictions take effect at once, and time is whatever the caller says."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from placelog.engine.decide import attempt, decide
+from placelog.engine.evolve import evolve, reconfigure
+from placelog.engine.plugins.registry import ENGINE_VERSION
+from placelog.engine.state import MAX_HELD, State
+from placelog.model.config import Config
+from placelog.model.decisions import Decision
+from placelog.model.facts import FORMAT_VERSION, AnyBody, AnyView, Delete, Fact, Upsert
+from placelog.model.pod import Pod
+
+
+@dataclass
+class Settled:
+    placements: dict[str, str] = field(default_factory=dict)  # NAMESPACE/NAME: node
+    pending: dict[str, str] = field(default_factory=dict)  # NAMESPACE/NAME: message
+    preempted: list[str] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+
+    def add(self, decision: Decision) -> None:
+        self.decisions.append(decision)
+        if decision.result == "placed":
+            self.placements[decision.pod] = decision.node
+            self.pending.pop(decision.pod, None)
+        else:
+            self.pending[decision.pod] = decision.message
+        for victim in decision.victims:
+            self.preempted.append(f"{victim.namespace}/{victim.name}")
+            self.placements.pop(self.preempted[-1], None)
+
+
+class Sandbox:
+    """Schedules every pending pod, by the profile it names or else the first."""
+
+    def __init__(self, config: Config, views: Iterable[AnyView] = ()) -> None:
+        self.state = State("offline")
+        self.now_ms = 0
+        reconfigure(self.state, config)
+        # Pending pods come last, so that no work goes into waking them.
+        for view in sorted(views, key=lambda view: isinstance(view, Pod) and not view.node):
+            self.tell(Upsert(view))
+
+    def fork(self) -> "Sandbox":
+        twin = Sandbox(self.state.config)
+        twin.state, twin.now_ms = self.state.fork(), self.now_ms
+        return twin
+
+    def tell(self, body: AnyBody) -> None:
+        evolve(self.state, Fact(FORMAT_VERSION, self.now_ms, "user", body))
+        self.state.notes.clear()
+
+    def settle(self) -> Settled:
+        """Decide until nothing more can be done."""
+        settled = Settled()
+        while self.state.has_work(self.now_ms):
+            self._start_round()
+            for step in decide(self.state, self.now_ms):
+                for one in step:
+                    evolve(self.state, one)
+                for one in step:
+                    if isinstance(one, Decision):
+                        settled.add(one)
+                        self._carry_out(one)
+        return settled
+
+    def each(self) -> Settled:
+        """Judge each pending pod alone against the present state, which stays as it is."""
+        settled = Settled()
+        for entry in sorted(self.state.queue.waiting.values(), key=lambda entry: entry.tick):
+            pod = self.state.pods[entry.uid]
+            for one in attempt(self.state, pod, self.now_ms):
+                if isinstance(one, Decision) and one.uid == pod.uid:
+                    settled.add(replace(one, result="placed") if one.result == "nominated" else one)
+                    break
+            else:  # a gang reached its quorum without this member, which is then judged with the others in place
+                for decision in self.fork().settle().decisions:
+                    if decision.uid == pod.uid:
+                        settled.add(decision)
+        settled.preempted = list(dict.fromkeys(settled.preempted))
+        return settled
+
+    def _start_round(self) -> None:
+        last = self.state.round
+        start = replace(last, number=last.number + 1, time_ms=self.now_ms, engine=ENGINE_VERSION, window=MAX_HELD)
+        evolve(self.state, start)
+
+    def _carry_out(self, decision: Decision) -> None:
+        for victim in decision.victims:
+            self.tell(Delete("Pod", victim.uid))
+        if decision.result == "placed":
+            pod = self.state.pods[decision.uid]
+            self.tell(Upsert(replace(pod, node=decision.node, decision_id=decision.id, started_ms=self.now_ms)))

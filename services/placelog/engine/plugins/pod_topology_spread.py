@@ -1,0 +1,188 @@
+"""PodTopologySpread: hard and soft spread constraints, and the defaults for pods that have none."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from placelog.engine.cluster import Cluster
+from placelog.engine.columns import Column, Mask, Rows
+from placelog.engine.nodes import Nodes
+from placelog.engine.plugins import node_affinity, taint_toleration
+from placelog.engine.plugins.base import MAX_SCORE, Ask, Skip, Verdict, code
+from placelog.engine.plugins.topology import per_domain
+from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL
+from placelog.model.pod import Pod, Spread
+from placelog.model.selectors import Requirement, Selector, matches
+from placelog.model.workloads import ReplicaSet, ReplicationController, Selecting, Service, StatefulSet
+
+SYSTEM_DEFAULTS = (Spread(HOSTNAME_LABEL, 3, hard=False), Spread(ZONE_LABEL, 5, hard=False))
+_OWNERS: dict[str, type[Selecting]] = {kind.__name__: kind for kind in (ReplicaSet, StatefulSet, ReplicationController)}
+_REASONS = (
+    "node(s) didn't match pod topology spread constraints",
+    "node(s) didn't match pod topology spread constraints (missing required label)",
+)
+_SKEWED, _UNLABELLED = code(0), code(1, unresolvable=True)
+_NO_CONSTRAINTS = Skip("the pod has no spread constraints")
+
+
+def _default_selector(cluster: Cluster, pod: Pod) -> Selector:
+    """What the pod's Services and its owner select."""
+    needs: Selector = ()
+    if services := cluster.objects.named(Service, pod.namespace):
+        needs = cluster.objects.memo(
+            ("services", pod.namespace, tuple(pod.labels.items())),
+            (Service,),
+            lambda: tuple(
+                need
+                for _, service in sorted(services.items())
+                if matches(service.selector, pod.labels)
+                for need in service.selector or ()
+            ),
+        )
+    if pod.owner is not None and pod.owner.kind in _OWNERS:
+        owner = cluster.objects.get(_OWNERS[pod.owner.kind], pod.owner.name, pod.namespace)
+        needs += owner.selector or () if owner else ()
+    return needs
+
+
+def constraints_of(ask: Ask, *, hard: bool) -> list[Spread]:
+    if ask.pod.spec.spread:
+        return [rule for rule in ask.pod.spec.spread if rule.hard == hard]
+    defaults = SYSTEM_DEFAULTS if ask.profile.default_spread is None else ask.profile.default_spread
+    wanted = [rule for rule in defaults if rule.hard == hard]
+    selector = _default_selector(ask.cluster, ask.pod) if wanted else ()
+    return [replace(rule, selector=selector) for rule in wanted] if selector else []
+
+
+def counts_toward(namespace: str, selector: Selector | None, pod: Pod) -> int:
+    return bool(selector) and pod.namespace == namespace and not pod.terminating and matches(selector, pod.labels)
+
+
+def _peers(ask: Ask, rule: Spread) -> Column:
+    residents, namespace = ask.cluster.residents, ask.pod.namespace
+    weigh = partial(counts_toward, namespace, rule.selector)
+    among = partial(residents.maybe_matching, rule.selector or None)
+    counts = residents.count(("spread", namespace, rule.selector), weigh, among)
+    return ask.cluster.nodes.zeros if counts is None else counts
+
+
+def _with_labels(nodes: Nodes, rules: list[Spread]) -> Mask:
+    keys = tuple(rule.topology_key for rule in rules)
+    labelled = tuple(Requirement(key, "Exists") for key in keys)
+    return nodes.memo(("labelled", keys), lambda: node_affinity.selected(nodes, labelled))
+
+
+def _eligible(ask: Ask, rule: Spread, mask: Mask) -> Mask:
+    """The nodes whose pods count, by the rule's two policies."""
+    nodes, spec = ask.cluster.nodes, ask.pod.spec
+    if rule.honor_affinity:
+        mask = mask & node_affinity.allowed_by_pod(nodes, spec)
+        if ask.profile.node_selector:
+            mask = mask & node_affinity.selected(nodes, ask.profile.node_selector)
+    if rule.honor_taints:
+        tainted = taint_toleration.count_untolerated(nodes, spec.tolerations, taint_toleration.HARD)
+        mask = mask if tainted is None else mask & (tainted == 0)
+    return mask
+
+
+class _Skew(NamedTuple):
+    ids: Column
+    eligible: Mask
+    totals: Column  # by domain id
+    open_totals: Column  # those of the domains that count; empty when there are too few, so the minimum is 0
+    lowest: int
+    allowance: int  # how far above the lowest domain one may already be
+    weigh: Callable[[Pod], int]
+
+
+def _skew(ask: Ask, rule: Spread, labelled: Mask) -> _Skew:
+    domains, eligible = ask.cluster.nodes.label(rule.topology_key), _eligible(ask, rule, labelled)
+    totals = per_domain(domains, _peers(ask, rule) * eligible)
+    is_open = np.zeros(len(totals), np.bool_)
+    is_open[domains.ids[eligible]] = True
+    open_totals = totals[is_open]
+    if len(open_totals) < rule.min_domains:
+        open_totals = open_totals[:0]
+    lowest = int(open_totals.min()) if len(open_totals) else 0
+    allowance = rule.max_skew - matches(rule.selector, ask.pod.labels)
+    weigh = partial(counts_toward, ask.pod.namespace, rule.selector)
+    return _Skew(domains.ids, eligible, totals, open_totals, lowest, allowance, weigh)
+
+
+class _Trial:
+    def __init__(self, skews: list[_Skew], row: int) -> None:
+        self._skews, self._row = skews, row
+        self._shifts = [0] * len(skews)
+
+    def shift(self, pod: Pod, sign: int) -> None:
+        for index, skew in enumerate(self._skews):
+            if skew.eligible[self._row]:
+                self._shifts[index] += sign * skew.weigh(pod)
+
+    def code(self) -> int:
+        for skew, shift in zip(self._skews, self._shifts, strict=True):
+            domain = skew.ids.item(self._row)
+            if not domain:
+                return _UNLABELLED
+            before, lowest = skew.totals.item(domain), skew.lowest
+            if shift and len(skew.open_totals):
+                if shift > 0 and before == lowest:
+                    # This domain was a lowest one, so the minimum may now be the runner-up.
+                    lowest = np.partition(skew.open_totals, 1).item(1) if len(skew.open_totals) > 1 else before + shift
+                lowest = min(lowest, before + shift)
+            if before + shift - lowest > skew.allowance:
+                return _SKEWED
+        return 0
+
+
+def filter_nodes(ask: Ask) -> Verdict | Skip:
+    rules = constraints_of(ask, hard=True)
+    if not rules:
+        return _NO_CONSTRAINTS
+    labelled = _with_labels(ask.cluster.nodes, rules)
+    skews = [_skew(ask, rule, labelled) for rule in rules]
+    codes = ask.cluster.nodes.zeros
+    for skew in reversed(skews):  # the first rule that a node fails gives its reason
+        by_domain = (skew.totals > skew.lowest + skew.allowance) * _SKEWED
+        by_domain[0] = _UNLABELLED
+        own = by_domain[skew.ids]
+        codes = own if skew is skews[-1] else np.where(own, own, codes)
+    return Verdict(codes, _REASONS, partial(_Trial, skews))
+
+
+def _crowding(ask: Ask, rule: Spread, counted: Mask, rows: Rows) -> np.typing.NDArray[np.float64]:
+    nodes, key = ask.cluster.nodes, rule.topology_key
+    if key == HOSTNAME_LABEL:
+        peers, domain_count = _peers(ask, rule)[rows], len(rows)
+    else:
+        # Here nodes without the label form a domain together with those whose value is empty.
+        domains = nodes.interned(("label or empty", key), lambda node: node.labels.get(key, ""))
+        ids = domains.ids[rows]
+        peers = per_domain(domains, _peers(ask, rule) * _eligible(ask, rule, counted))[ids]
+        domain_count = int(np.count_nonzero(np.bincount(ids)))
+    return (peers * math.log(domain_count + 2) + (rule.max_skew - 1)) * (nodes.label(key).ids[rows] > 0)
+
+
+def score_nodes(ask: Ask, rows: Rows) -> Column | int | Skip:
+    rules, nodes = constraints_of(ask, hard=False), ask.cluster.nodes
+    if not rules:
+        return _NO_CONSTRAINTS
+    # The system defaults also score nodes that lack a label; any other constraints give those nodes 0.
+    lenient = not ask.pod.spec.spread and ask.profile.default_spread is None
+    counted = nodes.present if lenient else _with_labels(nodes, rules)
+    scored = counted[rows]
+    if not scored.any():
+        return 0
+    scored_rows = rows[scored]
+    crowding = _crowding(ask, rules[0], counted, scored_rows)
+    for rule in rules[1:]:
+        crowding += _crowding(ask, rule, counted, scored_rows)
+    raw = (crowding + 0.5).astype(np.int64)
+    low, high = int(raw.min()), int(raw.max())
+    scores = np.zeros(len(rows), np.int64)
+    scores[scored] = MAX_SCORE * (high + low - raw) // high if high else MAX_SCORE
+    return scores

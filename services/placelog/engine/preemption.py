@@ -1,0 +1,129 @@
+"""DefaultPreemption: the fewest and least important pods whose eviction lets a pod fit."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from placelog.engine.cluster import Cluster
+from placelog.engine.filtering import Failure, Filtering
+from placelog.engine.scoring import lottery
+from placelog.model.decisions import Victim
+from placelog.model.pod import Pod
+from placelog.model.selectors import matches
+from placelog.model.workloads import PodDisruptionBudget
+
+_NOT_STARTED = 2**62  # later than any start, so such a pod is the least missed
+
+
+class Plan(NamedTuple):
+    node: str
+    victims: tuple[Victim, ...]
+
+
+class NoPlan(NamedTuple):
+    message: str
+    skipped: str = ""  # set when no node was tried
+    keeps_nomination: bool = False
+
+
+def unavailable(nodes: int, reasons: Counter[str]) -> str:
+    """kube-scheduler's sentence. It sorts the items as text, counts included."""
+    items = sorted(f"{count} {reason}" for reason, count in reasons.items() if count)
+    return f"0/{nodes} nodes are available: {', '.join(items)}."
+
+
+def awaits_victims(cluster: Cluster, pod: Pod, node: str) -> bool:
+    others = cluster.residents.on_node[node].values()
+    return any(other.terminating and other.preempted and other.spec.priority < pod.spec.priority for other in others)
+
+
+def _importance(pod: Pod) -> tuple[int, int, str]:
+    return -pod.spec.priority, pod.started_ms or _NOT_STARTED, pod.uid
+
+
+def _over_budget(cluster: Cluster, pods: list[Pod]) -> set[str]:
+    """The pods that take a budget below zero, spending it in the order given."""
+    spent: Counter[str] = Counter()
+    over = set()
+    for pod in pods:
+        for budget in cluster.objects.named(PodDisruptionBudget, pod.namespace).values() if pod.labels else ():
+            if budget.selector and matches(budget.selector, pod.labels) and pod.name not in budget.disrupted_pods:
+                spent[budget.uid] += 1
+                if spent[budget.uid] > budget.disruptions_allowed:
+                    over.add(pod.uid)
+    return over
+
+
+def _victims_on(filtering: Filtering, row: int) -> list[tuple[Pod, bool]] | Failure:
+    """Take every lower pod off, then put back as many as still fit: those under a budget first, then by importance."""
+    pod, _, cluster = filtering.ask
+    others = cluster.residents.on_node[cluster.nodes.names[row]].values()
+    lower = sorted((other for other in others if other.spec.priority < pod.spec.priority), key=_importance)
+    trial = filtering.trial(row)
+    trial.shift(lower, -1)
+    if failure := trial.failure():
+        return failure
+    over = _over_budget(cluster, lower)
+    victims = []
+    for other in sorted(lower, key=lambda other: other.uid not in over):
+        trial.shift((other,), 1)
+        if trial.failure():
+            trial.shift((other,), -1)
+            victims.append((other, other.uid in over))
+    return sorted(victims, key=lambda victim: _importance(victim[0]))
+
+
+def _harm(victims: list[tuple[Pod, bool]]) -> tuple[int, ...]:
+    top = victims[0][0]
+    return (
+        sum(over for _, over in victims),
+        top.spec.priority,
+        sum(pod.spec.priority + 2**31 for pod, _ in victims),
+        len(victims),
+        -(top.started_ms or _NOT_STARTED),
+    )
+
+
+def plan(filtering: Filtering, nominated: str) -> Plan | NoPlan:
+    pod, profile, cluster = filtering.ask
+    nodes, priority = cluster.nodes, pod.spec.priority
+    if not pod.spec.preempts:
+        return NoPlan("not eligible due to preemptionPolicy=Never.", "its preemptionPolicy is Never", True)
+    resolvable = filtering.resolvable()
+    if nominated in nodes.rows and resolvable[nodes.rows[nominated]] and awaits_victims(cluster, pod, nominated):
+        cause = "its victims are still terminating"
+        return NoPlan("not eligible due to a terminating pod on the nominated node.", cause, True)
+
+    lower = None
+    if any(other < priority for other in cluster.residents.priorities):
+        lower = cluster.residents.count(
+            ("below", priority), lambda other: other.spec.priority < priority, cluster.residents.everyone
+        )
+    hopeful = int(np.count_nonzero(resolvable))
+    rows = np.zeros(0, np.intp) if lower is None else (resolvable & (lower > 0)).nonzero()[0]
+    reasons = Counter(
+        {
+            "Preemption is not helpful for scheduling": nodes.count - hopeful,
+            "No preemption victims found for incoming pod": hopeful - len(rows),
+        }
+    )
+    enough = max(hopeful * profile.min_candidate_nodes_percentage // 100, profile.min_candidate_nodes_absolute)
+    candidates: list[tuple[tuple[int, ...], int, list[tuple[Pod, bool]]]] = []
+    harmless = False
+    for row in rows[lottery(nodes, pod.uid, rows).argsort()[::-1]].tolist():
+        found = _victims_on(filtering, row)
+        if isinstance(found, tuple):
+            reasons.update(filtering.verdicts[found[0]].explain(found[1]))
+        elif found:
+            candidates.append((_harm(found), row, found))
+            harmless = harmless or not candidates[-1][0][0]
+            if harmless and len(candidates) >= enough:
+                break
+    if not candidates:
+        return NoPlan(unavailable(nodes.count, reasons))
+    _, row, victims = min(candidates, key=lambda candidate: candidate[0])
+    return Plan(
+        nodes.names[row],
+        tuple(Victim(other.uid, other.namespace, other.name, other.spec.priority, over) for other, over in victims),
+    )

@@ -1,0 +1,120 @@
+"""Which parked pods a change could help. It may wake too many, never too few."""
+
+from collections.abc import Iterable
+
+from placelog.engine.plugins import node_affinity, taint_toleration
+from placelog.engine.plugins.base import Ask
+from placelog.engine.plugins.node_resources_fit import FitTrial, demand
+from placelog.engine.plugins.pod_topology_spread import constraints_of
+from placelog.engine.preemption import awaits_victims
+from placelog.engine.queue import GANG_PREFIX, Waiting
+from placelog.engine.state import State
+from placelog.model.config import Profile
+from placelog.model.decisions import Decision
+from placelog.model.pod import Pod
+from placelog.model.selectors import matches
+
+NODES = 1  # a node appears or changes, or the config does
+ROOM = 2  # a pod leaves a node
+PEERS = 4  # a pod that it attracts, avoids, spreads from or shares a claim with comes or goes
+STORAGE = 8
+
+_ROOM_PLUGINS = {"NodeResourcesFit", "NodePorts", "NodeVolumeLimits", "VolumeRestrictions", "Coscheduling"}
+
+
+def wakes_after(state: State, pod: Pod, decision: Decision) -> int:
+    if decision.result == "gated":
+        return 0
+    spec, profile = pod.spec, state.profile_for(pod)
+    plugins = {rejection.plugin for rejection in decision.explanation.rejections}
+    spreads = any(rule.hard for rule in spec.spread or (profile and profile.default_spread) or ())
+    social = spec.affinity or spec.anti_affinity or spreads or spec.claims
+    # One member cannot speak for a gang.
+    gang = "Coscheduling" in plugins
+    return (
+        NODES
+        | ROOM * bool(plugins & _ROOM_PLUGINS or decision.node)
+        | PEERS * bool(social or gang)
+        | STORAGE * bool(spec.claims or spec.disks or gang)
+    )
+
+
+def wake_all(state: State, change: int) -> None:
+    for oldest in state.queue.oldest_parked():
+        if oldest.wakes & change:
+            state.queue.wake(oldest.group)
+
+
+def pod_moved(state: State, old: Pod | None, new: Pod | None) -> None:
+    """A resident or a nominee came, went or changed."""
+    if old and new and _footprint(old) == _footprint(new):
+        return
+    moved = [pod for pod in (old, new) if pod is not None]
+    for oldest in state.queue.oldest_parked():
+        # Any pod may have been kept out by the anti-affinity of the one that left.
+        may_care = oldest.wakes & PEERS or (old is not None and oldest.wakes)
+        if may_care and any(_is_helped(state, oldest, pod, old, moved) for pod in _speakers(state, oldest)):
+            state.queue.wake(oldest.group)
+
+
+def _footprint(pod: Pod) -> tuple[object, ...]:
+    return pod.node, pod.terminating, pod.labels, pod.spec
+
+
+def _speakers(state: State, oldest: Waiting) -> Iterable[Pod]:
+    uids = state.queue.gangs[oldest.group] if oldest.group.startswith(GANG_PREFIX) else (oldest.uid,)
+    return (state.pods[uid] for uid in uids)
+
+
+def _is_helped(state: State, entry: Waiting, pod: Pod, old: Pod | None, moved: list[Pod]) -> bool:
+    profile = state.profile_for(pod)
+    if profile is None or pod.uid == moved[0].uid:
+        return False
+    if old is not None:
+        if any(state.cluster.term_matches(term, pod) for term in old.spec.anti_affinity):
+            return True
+        if entry.wakes & ROOM and _could_use(state, profile, pod, old.node):
+            return True
+    return bool(entry.wakes & PEERS) and _concerns(Ask(pod, profile, state.cluster), old, moved)
+
+
+def _concerns(ask: Ask, old: Pod | None, moved: list[Pod]) -> bool:
+    pod, _, cluster = ask
+    if old is not None and any(cluster.term_matches(term, old) for term in pod.spec.anti_affinity):
+        return True
+    for other in moved:
+        if any(cluster.term_matches(term, other) for term in pod.spec.affinity):
+            return True
+        if other.namespace == pod.namespace and (
+            any(matches(rule.selector, other.labels) for rule in constraints_of(ask, hard=True))
+            or {use.claim for use in pod.spec.claims} & {use.claim for use in other.spec.claims}
+        ):
+            return True
+    return False
+
+
+def _could_use(state: State, profile: Profile, pod: Pod, node_name: str) -> bool:
+    """Whether the node's labels, taints and resources allow the pod, if need be by preemption."""
+    cluster, spec = state.cluster, pod.spec
+    node = cluster.nodes.get(node_name)
+    if node is None:
+        return False
+    row = cluster.nodes.rows[node_name]
+    if "NodeResourcesFit" in profile.filters:
+        trial = FitTrial(cluster.nodes, demand(spec, profile.fit), row)
+        for other in cluster.nominated[node_name].values():
+            if other.spec.priority >= spec.priority and other.uid != pod.uid:
+                trial.shift(other, 1)
+        nominated = state.nominations.get(pod.uid, "")
+        if trial.code() and spec.preempts and profile.preemption and not awaits_victims(cluster, pod, nominated):
+            if nominated == node_name:
+                return True  # its victims are gone and it still does not fit, so the nomination must be rethought
+            for other in cluster.residents.on_node[node_name].values():
+                if other.spec.priority < spec.priority:
+                    trial.shift(other, -1)
+        if trial.code():
+            return False
+    if "NodeAffinity" in profile.filters and not node_affinity.allowed_by_pod(cluster.nodes, spec)[row]:
+        return False
+    blocking = taint_toleration.untolerated(node.taints, spec.tolerations, taint_toleration.HARD)
+    return not (blocking and "TaintToleration" in profile.filters)
