@@ -1,0 +1,90 @@
+"""Flags that several commands share. Each has a PLACELOG_* variable."""
+
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+
+import typer
+
+from placelog.runtime.errors import BadInput
+
+if TYPE_CHECKING:
+    from placelog.ledger.sql import SqlLedger
+
+DEFAULT_CLUSTER = "default"
+DEFAULT_DATA_DIR = Path("placelog-data")
+
+_CLUSTER_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,38}[a-z0-9])?")
+_STORAGE = "Storage"
+_KUBE = "API server"
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+
+
+def _checked_cluster(name: str) -> str:
+    if not _CLUSTER_NAME.fullmatch(name):
+        raise BadInput(f"--cluster {name!r}: use up to 40 lower-case letters, digits and inner dashes")
+    return name
+
+
+Output = Annotated[Format, typer.Option("--output", "-o", envvar="PLACELOG_OUTPUT", help="Output format.")]
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", envvar="PLACELOG_CONFIG", help="placelog's config, a KubeSchedulerConfiguration or a Policy."
+    ),
+]
+LogUrl = Annotated[
+    str | None,
+    typer.Option("--log", envvar="PLACELOG_LOG", help="kafka://HOST:PORT. Default: SQLite.", rich_help_panel=_STORAGE),
+]
+DbUrl = Annotated[
+    str | None,
+    typer.Option("--db", envvar="PLACELOG_DB", help="postgresql://… Default: SQLite.", rich_help_panel=_STORAGE),
+]
+ClusterName = Annotated[
+    str,
+    typer.Option(
+        "--cluster",
+        envvar="PLACELOG_CLUSTER",
+        callback=_checked_cluster,
+        help="Keeps clusters that share a Kafka and a database apart.",
+        rich_help_panel=_STORAGE,
+    ),
+]
+DataDir = Annotated[
+    Path, typer.Option("--data-dir", envvar="PLACELOG_DATA_DIR", help="For SQLite files.", rich_help_panel=_STORAGE)
+]
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option(
+        "--kubeconfig",
+        envvar="PLACELOG_KUBECONFIG",
+        help="Default: KUBECONFIG, in-cluster credentials, then ~/.kube/config.",
+        rich_help_panel=_KUBE,
+    ),
+]
+Context = Annotated[
+    str | None, typer.Option("--context", envvar="PLACELOG_CONTEXT", help="Kubeconfig context.", rich_help_panel=_KUBE)
+]
+Server = Annotated[
+    str | None,
+    typer.Option("--server", envvar="PLACELOG_SERVER", help="The URL of a kubectl proxy.", rich_help_panel=_KUBE),
+]
+
+
+class Storage(NamedTuple):
+    log: str | None
+    db: str | None
+    cluster: str
+    data_dir: Path
+
+    async def read_ledger(self) -> "SqlLedger":
+        """Open the ledger without creating or migrating anything."""
+        from placelog.ledger.open import open_ledger
+
+        return await open_ledger(self.db, self.cluster, self.data_dir, None)
