@@ -89,7 +89,7 @@ def _check_keys(at: Cursor, shape: Shape) -> None:
         inner = known.get(key, shape["additionalProperties"])
         if inner is False:
             raise at[key].error(unknown("key", key, known))
-        if value is not None:
+        if inner and value is not None:
             check(at[key], inner)
     for key in shape.get("required", ()):
         if not at[key].present:

@@ -179,6 +179,8 @@ def _template_between(text: str, first: int, last: int) -> Malformed | None:
 
 
 def _syntax_error(text: str, first: int, line: int, error: yaml.MarkedYAMLError) -> Malformed:
+    if "nesting depth" in (error.problem or ""):  # libyaml looks ahead, and can meet its own limit before we meet ours
+        return too_deep(line)
     lines = text.split("\n", line)
     content = lines[min(line, len(lines)) - 1]
     indent = content[: len(content) - len(content.lstrip())]

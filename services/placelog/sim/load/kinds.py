@@ -1,0 +1,152 @@
+"""The kinds that a simulation reads, and the shape of the parts that defaulting and the controllers touch.
+
+The rest of an object is checked when its view is read.
+"""
+
+from functools import lru_cache
+
+from placelog.inputs.documents import Cursor
+from placelog.inputs.shapes import (
+    ANY,
+    BOOLEAN,
+    NAME,
+    TEXT,
+    Shape,
+    check,
+    integer,
+    list_of,
+    map_of,
+    nearest,
+    open_record,
+    record,
+)
+from placelog.inputs.text import printable
+
+_INT32 = integer(-(2**31))
+_LABELS = map_of(TEXT)
+_AMOUNTS = map_of(ANY)
+_MAPPINGS = list_of(open_record())
+_META = open_record(
+    name=TEXT,
+    generateName=TEXT,
+    namespace=TEXT,
+    uid=TEXT,
+    creationTimestamp=TEXT,
+    labels=_LABELS,
+    annotations=open_record(),
+    ownerReferences=list_of(open_record(kind=TEXT, name=TEXT, uid=TEXT)),
+)
+_SELECTOR = record(matchLabels=_LABELS, matchExpressions=_MAPPINGS)
+_RESOURCES = record(requests=_AMOUNTS, limits=_AMOUNTS, claims=ANY)
+_CONTAINERS = list_of(open_record(resources=_RESOURCES, ports=list_of(open_record(containerPort=integer(0, 65535)))))
+_TERM = open_record(labelSelector=_SELECTOR, matchLabelKeys=list_of(TEXT), mismatchLabelKeys=list_of(TEXT))
+_POD_AFFINITY = open_record(
+    requiredDuringSchedulingIgnoredDuringExecution=list_of(_TERM),
+    preferredDuringSchedulingIgnoredDuringExecution=list_of(open_record(podAffinityTerm=_TERM)),
+)
+_CLAIM = {"metadata": _META, "spec": open_record(storageClassName=TEXT, volumeName=TEXT), "status": open_record()}
+_POD_SPEC = open_record(
+    "containers",
+    containers=_CONTAINERS | {"minItems": 1},
+    initContainers=_CONTAINERS,
+    resources=_RESOURCES,
+    nodeName=TEXT,
+    nodeSelector=_LABELS,
+    hostNetwork=BOOLEAN,
+    priorityClassName=TEXT,
+    runtimeClassName=TEXT,
+    tolerations=_MAPPINGS,
+    affinity=open_record(nodeAffinity=open_record(), podAffinity=_POD_AFFINITY, podAntiAffinity=_POD_AFFINITY),
+    topologySpreadConstraints=list_of(open_record("topologyKey", "maxSkew", "whenUnsatisfiable", maxSkew=integer(1))),
+    volumes=list_of(
+        open_record(
+            name=TEXT, ephemeral=open_record("volumeClaimTemplate", volumeClaimTemplate=open_record("spec", **_CLAIM))
+        )
+    ),
+)
+_TEMPLATE = open_record("spec", metadata=_META, spec=_POD_SPEC)
+
+
+def _object(*required: str, **keys: Shape) -> Shape:
+    common = {"metadata": _META, "spec": open_record(), "status": open_record()}
+    return open_record("metadata", *required, **(common | keys))
+
+
+def _workload(selector: Shape = _SELECTOR, **keys: Shape) -> Shape:
+    spec = open_record("template", template=_TEMPLATE, selector=selector, replicas=integer(), **keys)
+    status = open_record(succeeded=integer(), conditions=_MAPPINGS, updateRevision=TEXT)
+    return _object("spec", spec=spec, status=status)
+
+
+_CORE, _APPS, _STORAGE = ("",), ("apps", "extensions"), ("storage.k8s.io",)
+# Custom resources reuse these names (Knative's Service, Longhorn's Node, Volcano's Job), so the API group matters.
+KINDS: dict[str, tuple[tuple[str, ...], Shape]] = {
+    "Pod": (_CORE, _object("spec", spec=_POD_SPEC)),
+    "Node": (_CORE, _object(status=open_record(capacity=_AMOUNTS, allocatable=_AMOUNTS))),
+    "Namespace": (_CORE, _object()),
+    "Service": (_CORE, _object()),
+    "PersistentVolume": (_CORE, _object()),
+    "PersistentVolumeClaim": (_CORE, _object(**_CLAIM)),
+    "ReplicationController": (_CORE, _workload(_LABELS)),
+    "Deployment": (_APPS, _workload()),
+    "ReplicaSet": (_APPS, _workload()),
+    "DaemonSet": (_APPS, _workload()),
+    "StatefulSet": (
+        _APPS,
+        _workload(
+            ordinals=open_record(start=integer()),
+            volumeClaimTemplates=list_of(
+                open_record("metadata", "spec", **(_CLAIM | {"metadata": _META | {"required": ["name"]}}))
+            ),
+        ),
+    ),
+    "Job": (("batch",), _workload(parallelism=integer(), completions=integer(), suspend=BOOLEAN, completionMode=TEXT)),
+    "PodDisruptionBudget": (("policy",), _object()),
+    "PriorityClass": (
+        ("scheduling.k8s.io",),
+        _object(value=_INT32, globalDefault=BOOLEAN, preemptionPolicy=NAME),
+    ),
+    "RuntimeClass": (
+        ("node.k8s.io",),
+        _object(
+            overhead=open_record(podFixed=_AMOUNTS), scheduling=open_record(nodeSelector=_LABELS, tolerations=_MAPPINGS)
+        ),
+    ),
+    "PodGroup": (("scheduling.x-k8s.io", "scheduling.sigs.k8s.io"), _object()),
+    **dict.fromkeys(
+        ("StorageClass", "CSINode", "CSIDriver", "CSIStorageCapacity", "VolumeAttachment"), (_STORAGE, _object())
+    ),
+}
+
+_OF_POD_SPEC = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "priorityClassName")
+
+
+def check_object(kind: str, at: Cursor) -> None:
+    check(at, KINDS[kind][1])
+    pod = at
+    if "template" in KINDS[kind][1]["properties"]["spec"].get("required", ()):
+        pod = at["spec"]["template"]
+        _refuse_strays(at["spec"], ("replicas",), _OF_POD_SPEC)
+        _refuse_strays(pod, (), _OF_POD_SPEC)
+    elif kind != "Pod":
+        return
+    _refuse_strays(at, (), _OF_POD_SPEC)
+    for container in (*pod["spec"]["containers"], *pod["spec"]["initContainers"]):
+        _refuse_strays(container, ("resources",), _OF_POD_SPEC)
+        for key in ("requests", "limits"):
+            if key in container.value:
+                raise container[key].error("belongs under resources")
+
+
+def _refuse_strays(at: Cursor, watched: tuple[str, ...], misplaced: tuple[str, ...]) -> None:
+    """kubectl refuses these slips. Passing over them would give a confident, wrong answer."""
+    for key in at.value:
+        if key in misplaced:
+            raise at[key].error("belongs in the pod's spec, beside containers")
+        if key not in watched and (meant := _misspelt(key, watched)):
+            raise at[key].error(f'unknown key "{printable(key)}"; the nearest known is "{meant}"')
+
+
+@lru_cache(maxsize=1024)
+def _misspelt(key: str, watched: tuple[str, ...]) -> str | None:
+    return nearest(key, watched, cutoff=0.85)
