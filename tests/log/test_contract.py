@@ -180,8 +180,7 @@ async def test_the_other_mode_is_refused_even_before_the_first_fact(reopen, mode
 @pytest.mark.parametrize("kind", ["sqlite", "kafka"])
 async def test_of_two_modes_that_race_to_create_a_log_one_wins(reopen):
     results = await asyncio.gather(reopen("live"), reopen("shadow"), return_exceptions=True)
-    assert sorted(isinstance(result, BadInput) for result in results if result) == [False, True]
-    assert sum(isinstance(result, Exception) for result in results) == 1
+    assert [type(result) for result in results if isinstance(result, Exception)] == [BadInput]
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "kafka"])

@@ -30,7 +30,7 @@ class Transient(Unavailable):
 
 
 class Unreachable(Transient):
-    """No connection could be made."""
+    """The broker gave no answer at all."""
 
 
 class _Token(AbstractTokenProvider):  # type: ignore[misc]
@@ -66,7 +66,7 @@ class Brokers:
             self._drop_idle(address)  # they are likely to be as dead as this one
             cause = "did not answer in time" if isinstance(error, TimeoutError) else "dropped the connection"
             hint = "" if self._settings.sasl else ", and whether it needs the URL option sasl"
-            raise Transient(f"Kafka at {address} {cause}. Check the broker's health{hint}.") from None
+            raise Unreachable(f"Kafka at {address} {cause}. Check the broker's health{hint}.") from None
         finally:
             if answered and not self._closed:
                 self._idle.setdefault(address, []).append(connection)
@@ -79,6 +79,8 @@ class Brokers:
         error = errors.for_code(code)
         if error in (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError):
             return Unavailable(f"{self.name} does not allow us to {action}. Grant the {right} right on the topic.")
+        if error is errors.IllegalSaslStateError:  # aiokafka misses a refused token, so the next request is told
+            return self._rejection(self.name)
         name = getattr(error, "message", None) if error is not errors.UnknownError else None
         kind = Transient if error.retriable or error is errors.UnknownError else Unavailable
         return kind(f"{self.name} could not {action}: {name or f'error {code}'}. Check the brokers and the topic.")
@@ -122,12 +124,15 @@ class Brokers:
         except (OSError, ValueError, errors.KafkaError) as error:
             raise self._explain(address, error) from None
 
+    def _rejection(self, who: str) -> Unavailable:
+        return Unavailable(f"{who} rejected our credentials. Check that they are current, and meant for this cluster.")
+
     def _explain(self, address: Address, error: Exception) -> Unavailable:
         sasl = (self._settings.sasl or "").lower()
         if isinstance(error, errors.UnsupportedSaslMechanismError | errors.IllegalSaslStateError):
             return Unavailable(f"Kafka at {address} does not offer sasl={sasl}. Check the port and the mechanism.")
         if isinstance(error, errors.BrokerResponseError | ValueError) and not isinstance(error, OSError) and sasl:
-            return Unavailable(f"Kafka at {address} rejected our {sasl} credentials. Check that they are current.")
+            return self._rejection(f"Kafka at {address}")
         advice = "Check that it is running, and that the address is right and reachable from here."
         if isinstance(error, ssl.SSLCertVerificationError):
             cause = f"its certificate is not trusted ({error.verify_message.rstrip('.')})"

@@ -5,7 +5,7 @@ import logging
 from aiokafka import errors
 from aiokafka.protocol.admin import CreateTopicsRequest, DescribeConfigsRequest
 
-from placelog.log.kafka.brokers import ANSWER_S, Brokers, Transient, Unreachable
+from placelog.log.kafka.brokers import ANSWER_S, Brokers, Transient
 from placelog.log.kafka.metadata import Metadata, MetadataRequest, parse_metadata
 from placelog.log.kafka.url import Address
 from placelog.runtime.errors import BadInput, Unavailable
@@ -78,8 +78,7 @@ class Topic:
                 self._candidates = list(dict.fromkeys([address, *self._brokers.seeds, *found.brokers.values()]))
                 return found
         # The same outage must give the same message, whichever broker was tried first.
-        in_order = [failures[seed] for seed in self._brokers.seeds if seed in failures]
-        raise next((error for error in in_order if not isinstance(error, Unreachable)), in_order[0])
+        raise failures[self._brokers.seeds[0]]
 
     async def _create(self, cluster: Metadata) -> None:
         if not cluster.brokers:

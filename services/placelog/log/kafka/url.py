@@ -137,7 +137,7 @@ def _mechanism(options: dict[str, str], user: str, password: str) -> str | None:
         raise _bad(f"sasl must be one of {', '.join(_MECHANISMS)}")
     if sasl == "oauthbearer":
         if "token_file" not in options or user or secrets:
-            raise _bad("sasl=oauthbearer takes token_file, and no user or password")
+            raise _bad("with sasl=oauthbearer, give token_file and no user or password")
     elif not user or secrets != 1 or "token_file" in options:
         raise _bad(f"sasl={sasl} takes a user, and either a password or password_file")
     return sasl.upper()

@@ -1,0 +1,34 @@
+"""What a Kafka administrator does behind the log's back."""
+
+import asyncio
+from contextlib import asynccontextmanager
+
+from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+
+@asynccontextmanager
+async def administering(kafka):
+    admin = AIOKafkaAdminClient(bootstrap_servers=kafka.address)
+    await admin.start()
+    try:
+        yield admin
+    finally:
+        await admin.close()
+
+
+async def create_topic(kafka, cluster, partitions=1, settings=None):
+    async with administering(kafka) as admin:
+        await admin.create_topics([NewTopic(f"placelog.{cluster}", partitions, 1, topic_configs=settings)])
+    async with asyncio.timeout(30):
+        while not await has_topic(kafka, cluster):
+            await asyncio.sleep(0.02)
+
+
+async def delete_topic(kafka, cluster):
+    async with administering(kafka) as admin:
+        await admin.delete_topics([f"placelog.{cluster}"])
+
+
+async def has_topic(kafka, cluster):
+    async with administering(kafka) as admin:
+        return f"placelog.{cluster}" in await admin.list_topics()
