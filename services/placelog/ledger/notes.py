@@ -1,6 +1,7 @@
-"""A commit's notes, merged so that each table takes them in one statement with the effect of taking them in order."""
+"""A commit's notes, merged into a few statements with the effect of taking them in order."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,9 +14,8 @@ from placelog.ledger.text import escape
 from placelog.model.notes import DecisionSettled, NodeChanged, Note, PodBound, PodGone, PodPreempted, PodSeen
 
 _DECISION_ID = re.compile(r"(0|[1-9][0-9]{0,17})-([1-9][0-9]{0,17})")
-_NOT_BOUND = dict.fromkeys(("node", "bound_ms", "bound_by"))
-_NOT_GONE = dict.fromkeys(("gone_ms", "gone_reason"))
-_UNCHANGED = _NOT_BOUND | _NOT_GONE | dict.fromkeys(("preempted_ms", "preempted_by"))
+_BINDING = ("node", "bound_ms", "bound_by")
+_UNCHANGED = dict.fromkeys((*_BINDING, "gone_ms", "gone_reason", "preempted_ms", "preempted_by"))
 
 
 def parse_decision_id(decision_id: str) -> tuple[int, int] | None:
@@ -48,7 +48,7 @@ def _see(given: Given, on_postgres: bool) -> Executable:
 def _change(given: Given, _: bool) -> Executable:
     """A null leaves its column as it is."""
     old = pods.c
-    values: dict[str, Any] = {name: func.coalesce(given[name], old[name]) for name in (*_NOT_BOUND, "preempted_by")}
+    values: dict[str, Any] = {name: func.coalesce(given[name], old[name]) for name in (*_BINDING, "preempted_by")}
     values["preempted_ms"] = case(
         (given["preempted_by"] == "", null()), else_=func.coalesce(given["preempted_ms"], old.preempted_ms)
     )
@@ -77,8 +77,11 @@ def _add_node_changes(given: Given, on_postgres: bool) -> Executable:
 
 class Notes:
     def __init__(self, notes: Sequence[Note]) -> None:
-        self._seen: dict[str, dict[str, Any]] = {}
-        self._changed: dict[str, dict[str, Any]] = {}
+        # Each wave is applied as sightings, then changes. A sighting that must follow other notes on its pod, which
+        # is rare, goes in a later wave.
+        self._seen: defaultdict[int, list[dict[str, Any]]] = defaultdict(list)
+        self._changed: defaultdict[int, dict[str, dict[str, Any]]] = defaultdict(dict)
+        self._wave: dict[str, int] = {}
         self._settled: dict[tuple[str, str], dict[str, Any]] = {}
         self._node_changes: list[dict[str, Any]] = []
         for note in notes:
@@ -97,21 +100,22 @@ class Notes:
                     self._decision_settled(note)
 
     def apply_to_pods_and_nodes(self, session: Session, cluster: int) -> None:
-        _see.run(session, cluster, list(self._seen.values()))
-        _change.run(session, cluster, list(self._changed.values()))
+        for wave in sorted({*self._seen, *self._changed}):
+            _see.run(session, cluster, self._seen[wave])
+            _change.run(session, cluster, list(self._changed[wave].values()))
         _add_node_changes.run(session, cluster, self._node_changes)
 
     def apply_to_decisions(self, session: Session, cluster: int) -> None:
         _settle.run(session, cluster, list(self._settled.values()))
 
     def _pod(self, uid: str) -> dict[str, Any]:
-        return self._changed.setdefault(uid, {"uid": uid, **_UNCHANGED})
+        return self._changed[self._wave.setdefault(uid, 0)].setdefault(uid, {"uid": uid, **_UNCHANGED})
 
     def _pod_seen(self, note: PodSeen) -> None:
         """The view is the whole truth: after etcd is restored, a pod that was bound or gone can be pending again."""
         pod = note.pod
-        earlier = self._seen.get(pod.uid)
-        self._seen[pod.uid] = {
+        wave = self._wave[pod.uid] = self._wave.get(pod.uid, -1) + 1
+        row = {
             "uid": pod.uid,
             "namespace": pod.namespace,
             "name": pod.name,
@@ -119,17 +123,13 @@ class Notes:
             "labels": {escape(key): escape(value) for key, value in pod.labels.items()},
             "scheduler_name": pod.spec.scheduler_name,
             "created_ms": pod.created_ms if abs(pod.created_ms) < 2**63 else 0,
-            "seen_ms": earlier["seen_ms"] if earlier else note.time_ms,
+            "seen_ms": note.time_ms,
             "node": pod.node,
             "bound_by": pod.decision_id if pod.node else "",
             "gone_ms": note.time_ms if pod.finished else None,
             "gone_reason": (pod.finish_reason or pod.finished) if pod.finished else "",
         }
-        if change := self._changed.get(pod.uid):
-            if change["node"] != pod.node:
-                change.update(_NOT_BOUND)
-            if not pod.finished:
-                change.update(_NOT_GONE)
+        self._seen[wave].append(row)
 
     def _decision_settled(self, note: DecisionSettled) -> None:
         key = (note.decision_id, note.uid)

@@ -1,0 +1,134 @@
+"""Queries on the decisions table."""
+
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from sqlalchemy import ColumnElement, exists, false, func, not_, or_, select, true, type_coerce
+from sqlalchemy.dialects.postgresql import JSONB
+
+from placelog.ledger import codec
+from placelog.ledger.bulk import batches
+from placelog.ledger.database import Session
+from placelog.ledger.entries import DecisionEntry, HistoryEntry, HistoryFilter
+from placelog.ledger.notes import parse_decision_id
+from placelog.ledger.tables import clusters, decisions, pods
+from placelog.ledger.text import escape
+from placelog.model.selectors import Requirement
+from placelog.runtime.errors import BadInput
+
+_d = decisions.c
+_FIELDS = [field for field in HistoryEntry.__struct_fields__ if field != "id"]
+_ENTRIES = select(_d.epoch, *(_d[field] for field in _FIELDS))
+
+
+def clamp(number: int) -> int:
+    """A number that a user gave, brought into the databases' range."""
+    return max(-(2**62), min(number, 2**62))
+
+
+def history(
+    session: Session, cluster: int, wanted: HistoryFilter, limit: int, before_seq: int | None, after_seq: int | None
+) -> list[HistoryEntry]:
+    conditions = [_d.cluster == cluster, *_by_keys(wanted, session.on_postgres), *_by_time(session, cluster, wanted)]
+    if wanted.selector:
+        labelled = [_by_label(need, session.on_postgres) for need in wanted.selector]
+        conditions.append(exists().where(pods.c.cluster == cluster, pods.c.uid == _d.uid, *labelled))
+    if before_seq is not None:
+        conditions.append(_d.seq < clamp(before_seq))
+    if after_seq is not None:
+        conditions.append(_d.seq > clamp(after_seq))
+    query = _ENTRIES.where(*conditions).order_by(_d.seq.desc() if after_seq is None else _d.seq)
+    return [_entry(row) for row in session.execute(query.limit(at_most(limit)))]
+
+
+def at_most(limit: int) -> int | None:
+    return min(limit, 2**31 - 1) if limit > 0 else None
+
+
+def decision(session: Session, cluster: int, decision_id: str) -> DecisionEntry | None:
+    parsed = parse_decision_id(decision_id)
+    if parsed is None:
+        return None
+    query = select(decisions).where(_d.cluster == cluster, _d.epoch == parsed[0], _d.seq == parsed[1])
+    row = session.execute(query).first()
+    return None if row is None else DecisionEntry(_entry(row), codec.decision_of(row))
+
+
+def decisions_of(session: Session, cluster: int, uid: str, limit: int) -> list[DecisionEntry]:
+    query = select(decisions).where(_d.cluster == cluster, _d.uid == uid).order_by(_d.seq.desc()).limit(at_most(limit))
+    return [DecisionEntry(_entry(row), codec.decision_of(row)) for row in session.execute(query)]
+
+
+def latest_seq(cluster: int, uid: ColumnElement[str]) -> ColumnElement[int]:
+    other = decisions.alias("other")
+    return select(func.max(other.c.seq)).where(other.c.cluster == cluster, other.c.uid == uid).scalar_subquery()
+
+
+def entries_by_seq(session: Session, cluster: int, seqs: Iterable[int]) -> dict[int, HistoryEntry]:
+    queries = (_ENTRIES.where(_d.cluster == cluster, _d.seq.in_(batch)) for batch in batches(list(seqs)))
+    return {row.seq: _entry(row) for query in queries for row in session.execute(query)}
+
+
+def unindexed(column: ColumnElement[str]) -> ColumnElement[str]:
+    """The column, in a form that keeps the planner off its index."""
+    return column.concat("")
+
+
+def _entry(row: codec.AnyRow) -> HistoryEntry:
+    return HistoryEntry(id=f"{row.epoch}-{row.seq}", **{field: getattr(row, field) for field in _FIELDS})
+
+
+def _by_keys(wanted: HistoryFilter, on_postgres: bool) -> list[ColumnElement[bool]]:
+    narrowest_first: dict[str, Collection[str] | None] = {
+        "uid": None if wanted.uid is None else [wanted.uid],
+        "name": None if wanted.name is None else [wanted.name],
+        "node": None if wanted.node is None else [wanted.node],
+        "workload": None if wanted.workload is None else [wanted.workload],
+        "outcome": wanted.outcomes,
+        "namespace": wanted.namespaces,
+    }
+    given = [(_d[name], sorted(values)) for name, values in narrowest_first.items() if values is not None]
+    # SQLite has no statistics to choose an index by, and for one pod no statistics are needed.
+    planner_chooses = on_postgres and wanted.uid is None and wanted.name is None
+    return [
+        (column if planner_chooses or index == 0 else unindexed(column)).in_(values)
+        for index, (column, values) in enumerate(given)
+    ]
+
+
+def _by_time(session: Session, cluster: int, wanted: HistoryFilter) -> list[ColumnElement[bool]]:
+    """Times become bounds on seq, the order of the results, widened by the most that the clock has ever gone back."""
+    if wanted.since_ms is None and wanted.until_ms is None:
+        return []
+    slip_ms = session.execute(select(clusters.c.clock_slip_ms).where(clusters.c.id == cluster)).scalar() or 0
+
+    def nearest(beyond: ColumnElement[bool], *order: Any) -> int | None:
+        query = select(_d.seq).where(_d.cluster + 0 == cluster, beyond).order_by(*order).limit(1)
+        return session.execute(query).scalar()
+
+    index = (_d.time_ms, _d.cluster, _d.seq)
+    conditions = []
+    if wanted.since_ms is not None:
+        conditions.append(_d.time_ms + 0 >= clamp(wanted.since_ms))
+        if seq := nearest(_d.time_ms < clamp(wanted.since_ms - slip_ms), *(column.desc() for column in index)):
+            conditions.append(_d.seq > seq)
+    if wanted.until_ms is not None:
+        conditions.append(_d.time_ms + 0 <= clamp(wanted.until_ms))
+        if seq := nearest(_d.time_ms > clamp(wanted.until_ms + slip_ms), *index):
+            conditions.append(_d.seq < seq)
+    return conditions
+
+
+def _by_label(need: Requirement, on_postgres: bool) -> ColumnElement[bool]:
+    if need.op in ("Gt", "Lt"):
+        raise BadInput(f"a label selector cannot compare with {need.op}")
+    key, values = escape(need.key), [escape(value) for value in need.values]
+    by_value = need.op in ("In", "NotIn")
+    holds: ColumnElement[bool]
+    if on_postgres:
+        labels = type_coerce(pods.c.labels, JSONB)
+        holds = or_(false(), *(labels.contains({key: value}) for value in values)) if by_value else labels.has_key(key)
+    else:
+        label = func.json_each(pods.c.labels).table_valued("key", "value")
+        holds = exists().where(label.c.key == key, label.c.value.in_(values) if by_value else true())
+    return holds if need.op in ("In", "Exists") else not_(holds)
