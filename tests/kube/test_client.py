@@ -20,6 +20,11 @@ async def client(apiserver, kube, connected):
 
 
 @pytest.fixture
+def from_now(kube):
+    return {"labelSelector": "a=b", "resourceVersion": kube.get(MAPS)["metadata"]["resourceVersion"]}
+
+
+@pytest.fixture
 async def scripted(connected):
     """A client of a server that gives each request the next list of chunks, and hangs up after the last."""
     servers = []
@@ -62,8 +67,8 @@ async def test_any_status_is_a_reply(client):
     assert (await client.request("GET", f"{MAPS}/absent")).status == 404
 
 
-async def test_open_watches_do_not_hold_up_writes(client):
-    watches = [client.watch(MAPS, {"labelSelector": "a=b"}) for _ in range(16)]
+async def test_open_watches_do_not_hold_up_writes(client, from_now):
+    watches = [client.watch(MAPS, from_now) for _ in range(16)]
     assert [await anext(watch) for watch in watches] == [[]] * 16
     replies = await asyncio.gather(*(client.request("POST", MAPS, body=config_map(f"m{n}")) for n in range(64)))
     assert {reply.status for reply in replies} == {201}
@@ -74,17 +79,17 @@ async def test_open_watches_do_not_hold_up_writes(client):
         await watch.aclose()
 
 
-async def test_an_event_of_megabytes_comes_as_one_line(client):
+async def test_an_event_of_megabytes_comes_as_one_line(client, from_now):
     text = "<" * 1_000_000  # six bytes each, as the server writes them
-    async with aclosing(client.watch(MAPS, {"labelSelector": "a=b"})) as watch:
+    async with aclosing(client.watch(MAPS, from_now)) as watch:
         await anext(watch)
         await client.request("POST", MAPS, body=config_map("large", text))
         [line] = await anext(watch)
     assert json.loads(line)["object"]["data"]["text"] == text
 
 
-async def test_a_watch_ends_cleanly_or_is_refused(client):
-    query = {"watch": "1", "timeoutSeconds": "1", "labelSelector": "none=such"}
+async def test_a_watch_ends_cleanly_or_is_refused(client, from_now):
+    query = {"watch": "1", "timeoutSeconds": "1", **from_now}
     assert [lines async for lines in client.watch(MAPS, query)] == [[]]
     with pytest.raises(WatchRefused) as refusal:
         await anext(client.watch(MAPS, {"fieldSelector": "no.such=field"}))

@@ -184,7 +184,7 @@ async def test_a_log_outlives_a_broker_crash(broker, opened, url):
     first, end = await log.bounds()
     reading = asyncio.create_task(log.read(end, 10, 60))
     await asyncio.to_thread(broker.kill)
-    with pytest.raises(Unavailable, match="Kafka at 127.0.0.1"):
+    with pytest.raises(Unavailable, match=r"Cannot reach Kafka|dropped the connection"):
         await reading
     await asyncio.gather(asyncio.to_thread(broker.start), eventually(lambda: log.append([b"after"])))
     assert await values_from(log, first) == [b"before", b"after"]
