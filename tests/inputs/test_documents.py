@@ -70,6 +70,7 @@ def test_json_values_may_follow_each_other_or_be_yaml_documents():
         ("a: &a [*a]", "f:1: the alias *a has no finished anchor"),
         ("a: !!python/name:os.getcwd x", "f:1: the YAML tag"),
         ('{"items": [\n{"a": "b', "f:2: not valid JSON: it ends too early"),
+        ('["\\ud83d\\ude00",\n"\\ud83d"]', r"f:2: \ud83d is half of a UTF-16 surrogate pair"),
         ("[" * 100_000, "f:1: nested deeper than the limit of 100"),
         ("a: 1\nb: " + "[" * 100_000, "f:2: nested deeper than the limit of 100"),
         ("a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(200)), "nested deeper"),

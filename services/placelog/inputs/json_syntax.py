@@ -7,10 +7,12 @@ from itertools import accumulate
 from typing import Any
 
 from placelog.inputs.syntax import MAX_DEPTH, KeyPath, Malformed, too_deep
-from placelog.inputs.text import printable
+from placelog.inputs.text import line_at, printable
 
 _SPACE = re.compile(r"\s*")
 _TOKEN = re.compile(r'"[^"\\]*(?:\\.[^"\\]*)*"|[\[\]{}\n]|[^\s,:\[\]{}"]+')
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _STEP = [(byte in b"[{") - (byte in b"]}") for byte in range(256)]
 
@@ -47,6 +49,9 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_mapping, parse_int=_integer, pars
 def parse(text: str) -> list[Any]:
     if _depth(text) > MAX_DEPTH:
         raise too_deep(_first_too_deep(text))
+    for escape in _ESCAPE.finditer(text) if _SURROGATE.search(text) else ():
+        if escape[1]:
+            raise Malformed(line_at(text, escape.start()), f"{escape[0]} is half of a UTF-16 surrogate pair")
     values = []
     offset = _skip_space(text, 0)
     try:

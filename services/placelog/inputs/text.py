@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from placelog.runtime.errors import BadInput
+from placelog.runtime.text import printable as escaped
 
 MIB = 1024 * 1024
 MAX_BYTES = 512 * MIB
@@ -27,7 +28,7 @@ def source_name(path: str | Path) -> str:
 
 def printable(text: str, limit: int = 80) -> str:
     """Text from a file, made short and free of control characters so that a message can quote it."""
-    shown = "".join(char if char.isprintable() else repr(char)[1:-1] for char in text[:limit])
+    shown = escaped(text[:limit])
     return shown + "..." if len(text) > limit else shown
 
 

@@ -85,10 +85,10 @@ def _term(at: Cursor) -> NodeTerm:
 
 
 def node_affinity(at: Cursor) -> NodeAffinity | None:
-    if not at.value:
-        return None
     required = at["requiredDuringSchedulingIgnoredDuringExecution"]
     preferred = at["preferredDuringSchedulingIgnoredDuringExecution"]
+    if not required.present and not preferred.value:
+        return None
     return NodeAffinity(
         tuple(_term(term) for term in required["nodeSelectorTerms"]) if required.present else None,
         tuple(PreferredNodeTerm(item["weight"].value, _term(item["preference"])) for item in preferred),

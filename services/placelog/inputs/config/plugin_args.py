@@ -62,7 +62,7 @@ def args_of(at: Cursor, plugin: str) -> Cursor:
 
 def weighted_resources(at: Cursor) -> tuple[tuple[str, int], ...]:
     parts.distinct(item["name"] for item in at)
-    return tuple((item["name"].value, item["weight"].value or 1) for item in at) or FitArgs().resources
+    return tuple(sorted((item["name"].value, item["weight"].value or 1) for item in at)) or FitArgs().resources
 
 
 def fit(at: Cursor, scorer: str, remarks: Remarks) -> FitArgs:
@@ -82,8 +82,8 @@ def fit(at: Cursor, scorer: str, remarks: Remarks) -> FitArgs:
         strategy=strategy,
         resources=weighted_resources(scoring["resources"]),
         shape=parts.curve(shape) if curved else (),
-        ignored_resources=tuple(args["ignoredResources"].get(())),
-        ignored_resource_groups=tuple(args["ignoredResourceGroups"].get(())),
+        ignored_resources=parts.distinct(args["ignoredResources"]),
+        ignored_resource_groups=parts.distinct(args["ignoredResourceGroups"]),
     )
 
 

@@ -71,8 +71,6 @@ class Manifest:
             view = read_view(self.kind, msgspec.json.encode(self.body))
         except ViewError as error:
             raise self._error(str(error)) from None
-        except UnicodeEncodeError:
-            raise self._error("object: holds half of a UTF-16 surrogate pair") from None
         # A view holds names, labels and images, and none of those can contain these marks.
         if found := _TEMPLATE.search(msgspec.json.encode(view)):
             text = printable(found[0].decode(errors="replace"))
