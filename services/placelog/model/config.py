@@ -34,7 +34,11 @@ DEFAULT_SCORES = (
 )
 
 
-class FitArgs(Record, frozen=True, cache_hash=True):
+class _Settings(Record, frozen=True, omit_defaults=False):
+    """Stored with its defaults, so that a later release's defaults never change what a recorded config meant."""
+
+
+class FitArgs(_Settings, frozen=True, cache_hash=True):
     strategy: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
     resources: tuple[tuple[str, int], ...] = (("cpu", 1), ("memory", 1))  # name, weight
     shape: tuple[tuple[int, int], ...] = ()  # utilization 0..100, score 0..10
@@ -42,7 +46,7 @@ class FitArgs(Record, frozen=True, cache_hash=True):
     ignored_resource_groups: tuple[str, ...] = ()
 
 
-class Profile(Record, frozen=True, cache_hash=True):
+class Profile(_Settings, frozen=True, cache_hash=True):
     scheduler_name: str = "placelog"
     filters: tuple[str, ...] = DEFAULT_FILTERS  # in the order they run
     scores: tuple[tuple[str, int], ...] = DEFAULT_SCORES  # plugin, weight
@@ -60,7 +64,7 @@ class Profile(Record, frozen=True, cache_hash=True):
     node_selector: Selector = ()  # the only nodes this profile uses
 
 
-class Config(Record, frozen=True):
+class Config(_Settings, frozen=True):
     profiles: tuple[Profile, ...] = (Profile(),)
     allowed_unknown_keys: tuple[str, ...] = ()
     max_evictions_per_minute: int = 600

@@ -2,6 +2,8 @@
 
 from typing import Literal, TypeAlias
 
+from msgspec import field
+
 from placelog.model.base import Record
 
 
@@ -75,7 +77,7 @@ class Decision(Record, frozen=True, tag_field="type", tag=True):
     result: Result
     node: str = ""  # for a pending pod, the nomination it keeps
     message: str = ""  # empty for a placement
-    explanation: Explanation = Explanation()
+    explanation: Explanation = field(default_factory=Explanation)  # a factory, so that it is always encoded
     victims: tuple[Victim, ...] = ()
     volumes: tuple[VolumeChoice, ...] = ()
     group: str = ""  # for a gang placed together, the id of its first decision

@@ -1,0 +1,3 @@
+from placelog.cli.main import main
+
+main()

@@ -1,0 +1,98 @@
+"""Wiring the services to their adapters. `run`, the single services and `demo` all come through here."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from typing import Any
+
+from placelog.cli.options import Storage
+from placelog.kube.lease import Lease
+from placelog.kube.port import Kube
+from placelog.ledger.open import open_ledger
+from placelog.ledger.sql import SqlLedger
+from placelog.log.open import open_log
+from placelog.log.port import Log
+from placelog.model.config import Config
+from placelog.model.facts import Mode, Role
+from placelog.runtime.clock import wall_ms
+from placelog.runtime.retry import until_available
+from placelog.runtime.tasks import first_to_end
+
+logger = logging.getLogger("placelog.start")
+
+ALL_ROLES: tuple[Role, ...] = ("watcher", "decider", "binder")
+
+
+@dataclass(frozen=True)
+class Election:
+    namespace: str
+    duration_s: int
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    kube: Kube
+    log: Log
+    ledger: SqlLedger
+    cluster: str
+    identity: str
+    config: Callable[[], Config]
+    election: Election | None  # None: lead at once, and stop if another instance takes over
+
+    async def run(self, roles: Sequence[Role]) -> None:
+        await first_to_end(*(work for role in roles for work in self._service(role)))
+
+    def _service(self, role: Role) -> list[Coroutine[Any, Any, None]]:
+        # Imported here, so that only the decider's process pays for numpy.
+        if role == "watcher":
+            from placelog.watcher.service import Watcher
+
+            return [self._lead(role, Watcher(self.kube, self.log, self.ledger, wall_ms, self.identity).run)]
+        if role == "binder":
+            from placelog.binder.service import Binder
+
+            return [self._lead(role, Binder(self.kube, self.log, self.ledger, wall_ms, self.identity).run)]
+        from placelog.decider.service import Decider
+
+        decider = Decider(self.log, self.ledger, wall_ms, self.identity, self.config)
+        return [self._lead(role, decider.run), decider.follow()]
+
+    async def _lead(self, role: Role, work: Callable[[], Awaitable[None]]) -> None:
+        if self.election is None:
+            await work()
+            return
+        name = f"placelog-{self.cluster}-{role}"
+        lease = Lease(self.kube, self.election.namespace, name, self.identity, wall_ms, self.election.duration_s)
+        await lease.lead(work)
+
+
+async def open_stores(stack: AsyncExitStack, storage: Storage, mode: Mode) -> tuple[Log, SqlLedger]:
+    """Wait for both. They open side by side, so that a bad URL is refused even while the other server is down."""
+
+    async def ledger() -> SqlLedger:
+        opened = await until_available(lambda: open_ledger(storage.db, storage.cluster, storage.data_dir, mode), logger)
+        stack.push_async_callback(opened.close)
+        return opened
+
+    async def log() -> Log:
+        opened = await until_available(lambda: open_log(storage.log, storage.cluster, storage.data_dir, mode), logger)
+        stack.push_async_callback(opened.close)
+        return opened
+
+    try:
+        async with asyncio.TaskGroup() as group:
+            log_task, ledger_task = group.create_task(log()), group.create_task(ledger())
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return log_task.result(), ledger_task.result()
+
+
+async def until_signalled() -> None:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    await stop.wait()
+    logger.info("Stopping")

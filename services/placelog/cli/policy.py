@@ -1,0 +1,61 @@
+"""The config that a decider runs under, reread when its file changes."""
+
+import logging
+import time
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from placelog.inputs.config import load_config
+from placelog.model.config import Config
+from placelog.runtime.errors import BadInput
+
+logger = logging.getLogger("placelog.config")
+
+_CHECK_EVERY_S = 1.0
+
+
+class PolicyFile:
+    """Call it for the current config. A bad file is refused at the start; later, the last good one stays in force."""
+
+    def __init__(self, path: Path | None, scheduler_name: str | None) -> None:
+        if scheduler_name is not None and not scheduler_name.strip():
+            raise BadInput("--scheduler-name is empty")
+        self._path, self._scheduler_name = path, scheduler_name
+        self._stamp, self._checked = self._file_stamp(), time.monotonic()
+        self._config = self._load()
+
+    def __call__(self) -> Config:
+        if time.monotonic() - self._checked >= _CHECK_EVERY_S:
+            self._checked, stamp = time.monotonic(), self._file_stamp()
+            if stamp != self._stamp:
+                self._stamp = stamp
+                self._reload()
+        return self._config
+
+    def _reload(self) -> None:
+        try:
+            # An editor's half-written file often ends at a line, and so is valid; wait until it has settled.
+            if self._stamp is not None and abs(time.time_ns() - self._stamp[1]) < _CHECK_EVERY_S * 1e9:
+                self._stamp = (0, 0, 0)
+                return
+            self._config = self._load()
+            logger.info("Read %s again: config %s", self._path, self._config.digest())
+        except BadInput as error:
+            logger.error("%s (keeping config %s)", error, self._config.digest())
+
+    def _file_stamp(self) -> tuple[int, int, int] | None:
+        try:
+            status = self._path.stat() if self._path is not None and self._path.is_file() else None
+        except OSError:
+            return None
+        return None if status is None else (status.st_ino, status.st_mtime_ns, status.st_size)
+
+    def _load(self) -> Config:
+        config = Config() if self._path is None else load_config(self._path).require_honoured()
+        names = [profile.scheduler_name for profile in config.profiles]
+        if self._scheduler_name is None or self._scheduler_name in names:
+            return config
+        if len(names) > 1:
+            raise BadInput(f"--scheduler-name {self._scheduler_name} is none of {self._path}'s: {', '.join(names)}")
+        return replace(config, profiles=(replace(config.profiles[0], scheduler_name=self._scheduler_name),))

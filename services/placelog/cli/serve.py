@@ -1,0 +1,145 @@
+"""The long-running commands: `run`, `watcher`, `decider` and `binder`."""
+
+import gc
+import os
+import socket
+from collections.abc import Callable
+from contextlib import AsyncExitStack, suppress
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from placelog.cli import options
+from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Storage
+from placelog.runtime.errors import BadInput
+
+if TYPE_CHECKING:
+    from placelog.model.facts import Role
+
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_ELECTION = "Leader election"
+_LOGGING = "Logging"
+
+
+class Level(StrEnum):
+    debug = "debug"
+    info = "info"
+    warning = "warning"
+    error = "error"
+
+
+class LogFormat(StrEnum):
+    text = "text"
+    json = "json"
+
+
+SchedulerName = Annotated[
+    str | None,
+    typer.Option(
+        "--scheduler-name",
+        envvar="PLACELOG_SCHEDULER_NAME",
+        help="Place the pods with this spec.schedulerName. Default: the config's, or placelog.",
+    ),
+]
+Shadow = Annotated[
+    bool, typer.Option("--shadow", envvar="PLACELOG_SHADOW", help="Only watch and record; never write to the cluster.")
+]
+LeaderElect = Annotated[
+    bool,
+    typer.Option(
+        "--leader-elect/--no-leader-elect",
+        envvar="PLACELOG_LEADER_ELECT",
+        help="Wait for a Lease before acting.",
+        rich_help_panel=_ELECTION,
+    ),
+]
+LeaseNamespace = Annotated[
+    str | None,
+    typer.Option(
+        "--lease-namespace",
+        envvar="PLACELOG_LEASE_NAMESPACE",
+        help="Default: the pod's own, or default.",
+        rich_help_panel=_ELECTION,
+    ),
+]
+LeaseSeconds = Annotated[
+    int,
+    typer.Option(
+        "--lease-seconds",
+        envvar="PLACELOG_LEASE_SECONDS",
+        min=2,
+        max=3600,
+        help="How long a standby waits for a silent leader.",
+        rich_help_panel=_ELECTION,
+    ),
+]
+Identity = Annotated[
+    str | None,
+    typer.Option(
+        "--identity",
+        envvar="PLACELOG_IDENTITY",
+        help="This instance's unique name. Default: host name and process id.",
+        rich_help_panel=_ELECTION,
+    ),
+]
+LogLevel = Annotated[Level, typer.Option("--log-level", envvar="PLACELOG_LOG_LEVEL", rich_help_panel=_LOGGING)]
+LogLines = Annotated[LogFormat, typer.Option("--log-format", envvar="PLACELOG_LOG_FORMAT", rich_help_panel=_LOGGING)]
+
+
+def service_command(*roles: "Role") -> Callable[..., None]:
+    """All four commands take the same flags, so that one set of variables serves a whole installation."""
+
+    def command(
+        scheduler_name: SchedulerName = None,
+        config: options.ConfigFile = None,
+        shadow: Shadow = False,
+        kubeconfig: options.Kubeconfig = None,
+        context: options.Context = None,
+        server: options.Server = None,
+        log: options.LogUrl = None,
+        db: options.DbUrl = None,
+        cluster: options.ClusterName = DEFAULT_CLUSTER,
+        data_dir: options.DataDir = DEFAULT_DATA_DIR,
+        leader_elect: LeaderElect = True,
+        lease_namespace: LeaseNamespace = None,
+        lease_seconds: LeaseSeconds = 15,
+        identity: Identity = None,
+        log_level: LogLevel = Level.info,
+        log_format: LogLines = LogFormat.text,
+    ) -> None:
+        import uvloop
+
+        from placelog.cli.pipeline import Election, Pipeline, open_stores, until_signalled
+        from placelog.cli.policy import PolicyFile
+        from placelog.kube.client import connect
+        from placelog.runtime.logs import log_to_stderr
+        from placelog.runtime.tasks import first_to_end
+
+        acting = [role for role in roles if not (shadow and role == "binder")]
+        if not acting:
+            raise BadInput("a shadow has no binder: it never writes to the cluster")
+        log_to_stderr(log_level, log_format == LogFormat.json)
+        policy = PolicyFile(config if "decider" in roles else None, scheduler_name)
+        election = Election(lease_namespace or _own_namespace(), lease_seconds) if leader_elect and not shadow else None
+        holder = identity or f"{socket.gethostname()}_{os.getpid()}"
+
+        async def serve() -> None:
+            async with AsyncExitStack() as stack:
+                kube = await connect(kubeconfig, context, server)
+                stack.push_async_callback(kube.close)
+                stores = await open_stores(stack, Storage(log, db, cluster, data_dir), "shadow" if shadow else "live")
+                await Pipeline(kube, *stores, cluster, holder, policy, election).run(acting)
+
+        # Most objects here live long and hold no cycles, so frequent collections only cost time.
+        gc.set_threshold(50_000, 20, 50)
+        uvloop.run(first_to_end(serve(), until_signalled()))
+
+    return command
+
+
+def _own_namespace() -> str:
+    with suppress(OSError):
+        return _OWN_NAMESPACE.read_text().strip()
+    return "default"

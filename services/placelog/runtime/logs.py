@@ -1,0 +1,30 @@
+"""Log output: one line for each event, as text or JSON, with no secrets."""
+
+import json
+import logging
+import sys
+
+from placelog.runtime.errors import redact
+from placelog.runtime.text import iso_time, printable
+
+
+class _Lines(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        time, message = iso_time(int(record.created * 1000)), redact(record.getMessage())
+        source = record.name.removeprefix("placelog.")
+        trace = redact(self.formatException(record.exc_info)) if record.exc_info else ""
+        if self._as_json:
+            fields = {"time": time, "level": record.levelname.lower(), "source": source, "message": message}
+            return json.dumps(fields | ({"traceback": trace} if trace else {}))
+        return f"{time} {record.levelname:<7} {source:<7} {printable(message)}\n{trace}".rstrip()
+
+
+def log_to_stderr(level: str, as_json: bool = False) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Lines(as_json))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("placelog").setLevel(level.upper())
