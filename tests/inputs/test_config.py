@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import jsonschema
@@ -6,6 +7,7 @@ import yaml
 from msgspec.structs import fields
 
 from placelog.inputs.config import config_schema, load_config
+from placelog.inputs.config.summary import as_own_format
 from placelog.model.config import DEFAULT_FILTERS, DEFAULT_SCORES, Config, FitArgs, Profile
 from placelog.model.pod import Spread
 from placelog.model.selectors import Requirement
@@ -75,6 +77,12 @@ def test_the_own_format_reaches_every_field(load):
     assert "ImageLocality" not in dict(profile.scores)
     assert profile.node_selector == (Requirement("pool", "In", ("x",)), Requirement("spot", "DoesNotExist"))
     assert profile.default_spread == (Spread("rack", 2, hard=False),)
+
+
+def test_the_settings_that_check_prints_read_back_the_same(load):
+    for text in (EVERY_KEY, (ROOT / "tests/samples/kube-config.yaml").read_text()):
+        config = load(text).config
+        assert load(json.dumps(as_own_format(config))).config == config
 
 
 def test_spelling_out_the_defaults_keeps_the_digest(load):
@@ -182,6 +190,7 @@ def test_what_cannot_be_honoured_is_listed_and_stops_a_service(load):
         ("gangs: true\nstratgy: x", ':2: stratgy: unknown key "stratgy"; the nearest known is "strategy"'),
         ("strategy: mostallocated", 'the nearest known is "MostAllocated"'),
         ("scores:\n  ImageLocalty: 1", ':2: scores.ImageLocalty: unknown key "ImageLocalty"; the nearest known is "Im'),
+        ("schedulerName: My Scheduler", "no pod could ask for it"),
         ("window: 0", "must be from 1 to"),
         ("window: true", "must be a whole number, not the boolean true"),
         ("nodeSelector: {gpu: yes}", "put it in quotes"),

@@ -181,6 +181,7 @@ def test_bad_node_descriptions(load, description, message):
         (workload("Job", pod_spec="{nodeSelector: {gpu: yes}, containers: [{}]}"), "put it in quotes"),
         ("kind: Pod\nmetadata: {name: '${NAME}'}\nspec: " + POD_SPEC, ":2: metadata.name: holds an unrendered"),
         ("kind: Pod\nmetadata: {}\nspec: " + POD_SPEC, 'the key "name" is missing'),
+        ("kind: Node\nmetadata: {name: Big}", "is not a Kubernetes name"),
         ("kind: deployment", 'the nearest known is "Deployment"'),
         ("replicas: 3", 'the key "kind" is missing'),
         ("NAME   READY\nweb    1/1\n", "use -o yaml"),

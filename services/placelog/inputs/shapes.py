@@ -1,6 +1,7 @@
 """Shapes of documents, written as JSON Schema, and a checker whose messages name the line and the nearest key."""
 
 import difflib
+import re
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -15,6 +16,8 @@ TEXT: Shape = {"type": "string"}
 NAME: Shape = {"type": "string", "minLength": 1}
 BOOLEAN: Shape = {"type": "boolean"}
 
+_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+_OBJECT_NAME = re.compile(rf"{_LABEL}(\.{_LABEL})*")
 _TYPES = {"object": dict, "array": list, "string": str, "boolean": bool, "integer": int}
 _WORDS = {"object": "a mapping", "array": "a list", "string": "text", "boolean": "true or false"}
 
@@ -54,6 +57,13 @@ def nearest(name: str, known: Iterable[str], cutoff: float = 0.0) -> str | None:
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
     closest = nearest(name, known)
     return f'unknown {what} "{printable(name)}"' + (f'; the nearest known is "{closest}"' if closest else "")
+
+
+def name_fault(text: str) -> str:
+    """Why the API server would refuse this as the name of an object; empty if it would not."""
+    if len(text) <= 253 and _OBJECT_NAME.fullmatch(text):
+        return ""
+    return f'"{printable(text, 40)}" is not a Kubernetes name (lower-case letters, digits, and - or . between them)'
 
 
 def is_template(text: str) -> bool:

@@ -34,7 +34,7 @@ class Row:
         cell = self.text(column)
         if not cell:
             if default is None:
-                raise self.error(column, "the cell is empty")
+                raise self.error(column, "the cell holds no number")
             return default
         if _GROUPED.fullmatch(cell):
             return int(re.sub("[^0-9]", "", cell))

@@ -26,6 +26,11 @@ _INTEGER = re.compile(r"[-+]?(0|[1-9][0-9]{0,19}|0[xX][0-9a-fA-F]{1,16}|0[oO][0-
 _FLOAT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
 _TEMPLATE = re.compile(r"^[^#\n]*?(\{\{|\{%|<%)", re.MULTILINE)
 UNRENDERED = "an unrendered template; render it first (helm template, kustomize build, envsubst)"
+_PASTED = (
+    (re.compile("[^#\"']*\xa0"), "a no-break space (U+00A0), as pasted from a web page; YAML needs plain spaces"),
+    (re.compile("```"), "a Markdown code fence; remove the ``` lines"),
+    (re.compile(r"\s*/[/*]"), "neither JSON nor YAML has // or /* comments"),
+)
 _NO_KEY: Any = object()
 _MERGE: Any = object()
 
@@ -186,8 +191,11 @@ def _syntax_error(text: str, first: int, line: int, error: yaml.MarkedYAMLError)
     indent = content[: len(content) - len(content.lstrip())]
     if "\t" in indent:
         return Malformed(line, "a tab in the indentation; YAML needs spaces")
-    if "\xa0" in content:
-        return Malformed(line, "a no-break space (U+00A0), as pasted from a web page; YAML needs plain spaces")
+    # These pass for text, so the parser may stumble only on the next line.
+    for number in range(max(line - 2, 1), min(line, len(lines)) + 1):
+        for pattern, cause in _PASTED:
+            if pattern.match(lines[number - 1]):
+                return Malformed(number, cause)
     context = f" ({error.context} from line {first})" if error.context and first != line else ""
     return Malformed(line, f"not valid YAML: {printable(error.problem or 'syntax error', 200)}{context}")
 

@@ -1,11 +1,11 @@
 """The node and pod lists of Alibaba's openb trace (cluster-trace-gpu-v2023), as Kubernetes manifests."""
 
-import re
 from pathlib import Path
 from typing import Any
 
 from placelog.inputs import table
-from placelog.inputs.text import printable, read_text, source_name
+from placelog.inputs.shapes import name_fault
+from placelog.inputs.text import read_text, source_name
 from placelog.model.node import HOSTNAME_LABEL
 from placelog.runtime.errors import BadInput
 
@@ -14,7 +14,6 @@ MODEL_LABEL = "alibabacloud.com/gpu-card-model"
 
 _NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu")
 _POD_COLUMNS = ("name", "cpu_milli", "memory_mib", "num_gpu")
-_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 
 
 def openb_manifests(path: str | Path) -> list[dict[str, Any]]:
@@ -47,8 +46,8 @@ def read_openb(text: str, source: str) -> list[tuple[int, dict[str, Any]]]:
 
 def _name(row: table.Row, column: str) -> str:
     name = row.cells.get(column, "")
-    if not _NAME.fullmatch(name):
-        raise row.error(column, f'"{printable(name)}" is not a Kubernetes name')
+    if fault := name_fault(name):
+        raise row.error(column, fault)
     return name
 
 

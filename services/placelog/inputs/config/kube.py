@@ -82,7 +82,7 @@ def _profile(at: Cursor, version: str, remarks: Remarks) -> Profile:
     balanced = plugin_args.args_of(args, "NodeResourcesBalancedAllocation")["resources"]
     percentage, absolute = parts.candidate_limits(plugin_args.args_of(args, "DefaultPreemption"))
     return Profile(
-        scheduler_name=at["schedulerName"].get("default-scheduler"),
+        scheduler_name=parts.scheduler_name(at["schedulerName"], "default-scheduler"),
         filters=plugins.filters_of(running),
         scores=scores,
         preemption="DefaultPreemption" in running["postFilter"],

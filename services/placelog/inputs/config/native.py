@@ -85,7 +85,7 @@ def _profile(entry: Cursor, top: Cursor, remarks: Remarks) -> Profile:
     limits = {key: keys[key].value for key in ("minCandidateNodesPercentage", "minCandidateNodesAbsolute")}
     percentage, absolute = parts.candidate_limits(entry.holding(limits))
     return Profile(
-        scheduler_name=keys["schedulerName"].get(default.scheduler_name),
+        scheduler_name=parts.scheduler_name(keys["schedulerName"], default.scheduler_name),
         filters=tuple(name for name in filters if name not in keys["disabledFilters"].get(())),
         scores=tuple((name, weight) for name, weight in weights if weight),
         preemption=keys["preemption"].get(default.preemption),

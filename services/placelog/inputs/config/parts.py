@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from placelog.inputs.documents import Cursor
-from placelog.inputs.shapes import NAME, TEXT, integer, list_of, one_of, record
+from placelog.inputs.shapes import NAME, TEXT, integer, list_of, name_fault, one_of, record
 from placelog.inputs.text import printable
 from placelog.model.config import Config
 from placelog.model.pod import Spread
@@ -51,6 +51,12 @@ def distinct(names: Iterable[Cursor]) -> tuple[str, ...]:
             raise name.error(f'"{printable(name.value)}" is listed twice')
         seen[name.value] = None
     return tuple(seen)
+
+
+def scheduler_name(at: Cursor, default: str) -> str:
+    if at.present and (fault := name_fault(at.value)):
+        raise at.error(f"{fault}, so no pod could ask for it")
+    return str(at.get(default))
 
 
 def curve(at: Cursor) -> tuple[tuple[int, int], ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from placelog.inputs.documents import Cursor, Source, parse_documents
-from placelog.inputs.shapes import NAME, TEXT, check, describe, list_of, open_record, unknown
+from placelog.inputs.shapes import NAME, TEXT, check, describe, list_of, name_fault, open_record, unknown
 from placelog.inputs.text import STDIN, printable, read_text, source_name
 from placelog.runtime.errors import BadInput
 from placelog.sim.load.kinds import KINDS, check_object
@@ -182,9 +182,9 @@ def _take(kind: str, at: Cursor, inventory: Inventory) -> None:
         meta["name"] = f"{meta['generateName']}{len(inventory.objects)}"
     check(at["metadata"], open_record(name=NAME) if meta.get("name") else open_record("name", name=NAME))
     for key in ("name", "namespace"):
-        text = meta.get(key, "")
-        if "/" in text or " " in text or not text.isprintable() or len(text) > 253:
-            raise at["metadata"][key].error(f'"{printable(text)}" is not a Kubernetes name')
+        # A CSI driver's name alone may have capitals.
+        if key in meta and (fault := name_fault(meta[key].lower() if kind == "CSIDriver" else meta[key])):
+            raise at["metadata"][key].error(fault)
     stored = bool(meta.get("uid"))
     manifest = made(kind, body, at)
     manifest.stored = stored
