@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
-from placelog.engine.columns import CACHE_LIMIT
+from placelog.engine.columns import CACHE_LIMIT, JOURNAL_LIMIT, Journal
 from placelog.engine.cow import Index, ShardedMap
 from placelog.model.base import View
 from placelog.model.facts import AnyView
@@ -18,11 +18,14 @@ class Objects:
         self._by_name: Index[tuple[str, str], AnyView] = Index()
         self._versions: dict[str, int] = {}
         self._memo: dict[Hashable, tuple[tuple[int, ...], Any]] = {}
+        self._changes: Journal[AnyView] = Journal()
+        self._followed: dict[Hashable, tuple[int, Any]] = {}
 
     def fork(self) -> "Objects":
         twin = Objects()
         twin._by_uid, twin._by_name = self._by_uid.fork(), self._by_name.fork()
         twin._versions, twin._memo = dict(self._versions), dict(self._memo)
+        twin._changes, twin._followed = self._changes.fork(), dict(self._followed)
         return twin
 
     def __iter__(self) -> Iterator[AnyView]:
@@ -61,6 +64,7 @@ class Objects:
     def _set(self, view: AnyView, value: AnyView | None) -> None:
         self._by_name.put((view.kind, view.namespace), view.name, value)
         self._versions[view.kind] = self._versions.get(view.kind, 0) + 1
+        self._changes.add(view)
 
     def version(self, *kinds: type[View]) -> tuple[int, ...]:
         """Changes whenever an object of these kinds does. Only for cache keys: a snapshot does not keep it."""
@@ -75,3 +79,16 @@ class Objects:
             kept = self._memo[key] = (version, compute())
         result: T = kept[1]
         return result
+
+    def follow(self, key: Hashable, build: Callable[[], T], patch: Callable[[T, list[AnyView]], T]) -> T:
+        """Keep something that is too costly to build again at each change.
+
+        `patch` gets the views that came or went since, in order. It must not alter its argument, which forks share.
+        """
+        kept = self._followed.get(key)
+        changed = None if kept is None else self._changes.since(kept[0], JOURNAL_LIMIT)
+        value = build() if kept is None or changed is None else patch(kept[1], changed)
+        if len(self._followed) >= CACHE_LIMIT:
+            self._followed = {}
+        self._followed[key] = (self._changes.end, value)
+        return value

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable, Collection, Hashable, Iterable
 
-from placelog.engine.columns import Column, ColumnCache, Journal
+from placelog.engine.columns import JOURNAL_LIMIT, Column, ColumnCache, Journal
 from placelog.engine.cow import Index
 from placelog.engine.nodes import Nodes
 from placelog.model.pod import Pod, PodTerm
@@ -111,6 +111,15 @@ class Residents:
                     entry.members += sign
             entry.mark = self._changes.end
         return entry.column if entry.members else None
+
+    @property
+    def mark(self) -> int:
+        return self._changes.end
+
+    def moved_since(self, mark: int) -> list[Pod] | None:
+        """The pods that came or went after `mark` was read, or None if that is too long ago."""
+        changes = self._changes.since(mark, JOURNAL_LIMIT)
+        return None if changes is None else [pod for _, pod, _ in changes]
 
     def forget_counts(self) -> None:
         self._counts.clear()
