@@ -10,9 +10,10 @@ from placelog.engine.evolve import evolve, reconfigure
 from placelog.engine.plugins.registry import ENGINE_VERSION
 from placelog.engine.state import MAX_HELD, State
 from placelog.model.config import Config
-from placelog.model.decisions import Decision
+from placelog.model.decisions import Decision, VolumeChoice
 from placelog.model.facts import FORMAT_VERSION, AnyBody, AnyView, Delete, Fact, Upsert
 from placelog.model.pod import Pod
+from placelog.model.storage import PersistentVolume, PersistentVolumeClaim
 
 
 @dataclass
@@ -89,9 +90,22 @@ class Sandbox:
         start = replace(last, number=last.number + 1, time_ms=self.now_ms, engine=ENGINE_VERSION, window=MAX_HELD)
         evolve(self.state, start)
 
+    def _bind_claim(self, decision: Decision, choice: VolumeChoice) -> None:
+        """Nothing provisions here, so a claim that needs a new volume stays selected for its node."""
+        objects = self.state.cluster.objects
+        claim = objects.named(PersistentVolumeClaim, decision.namespace)[choice.claim]
+        if choice.volume:
+            volume = objects.named(PersistentVolume)[choice.volume]
+            self.tell(Upsert(replace(volume, claim=claim.key, claim_uid=claim.uid, available=False)))
+            self.tell(Upsert(replace(claim, volume=volume.name, bind_completed=True)))
+        else:
+            self.tell(Upsert(replace(claim, selected_node=decision.node)))
+
     def _carry_out(self, decision: Decision) -> None:
         for victim in decision.victims:
             self.tell(Delete("Pod", victim.uid))
         if decision.result == "placed":
+            for choice in decision.volumes:
+                self._bind_claim(decision, choice)
             pod = self.state.pods[decision.uid]
             self.tell(Upsert(replace(pod, node=decision.node, decision_id=decision.id, started_ms=self.now_ms)))

@@ -1,7 +1,25 @@
 """Views of the storage objects."""
 
 from placelog.model.base import View
+from placelog.model.pod import InlineDisk
 from placelog.model.selectors import NodeTerm, Selector
+
+# The in-tree types whose volumes kube-scheduler counts against a CSI driver's limit.
+MIGRATED_DRIVERS = {
+    "awsElasticBlockStore": "ebs.csi.aws.com",
+    "azureDisk": "disk.csi.azure.com",
+    "cinder": "cinder.csi.openstack.org",
+    "gcePersistentDisk": "pd.csi.storage.gke.io",
+    "portworxVolume": "pxd.portworx.com",
+}
+
+
+def migrated(disk: InlineDisk | None) -> tuple[str, str]:
+    """The CSI driver and handle of an in-tree disk, both empty if no driver's limit covers it."""
+    if disk is None or disk.type not in MIGRATED_DRIVERS:
+        return "", ""
+    # An EBS volume may be written as aws://ZONE/vol-ID.
+    return MIGRATED_DRIVERS[disk.type], disk.id.rpartition("/")[2] if disk.id.startswith("aws://") else disk.id
 
 
 class PersistentVolume(View, frozen=True, kw_only=True):
@@ -18,6 +36,7 @@ class PersistentVolume(View, frozen=True, kw_only=True):
     terminating: bool = False
     driver: str = ""  # the CSI driver, also for an in-tree type that has moved to CSI
     handle: str = ""
+    in_tree: bool = False  # the driver stands in for an in-tree type
 
 
 class PersistentVolumeClaim(View, frozen=True, kw_only=True):

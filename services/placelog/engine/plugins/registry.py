@@ -9,19 +9,17 @@ from placelog.engine.plugins import (
     node_ports,
     node_resources_fit,
     node_unschedulable,
+    node_volume_limits,
     pod_topology_spread,
     taint_toleration,
+    volume_binding,
+    volume_restrictions,
+    volume_zone,
 )
-from placelog.engine.plugins.base import Ask, Filter, Refusal, Score, Skip
+from placelog.engine.plugins.base import Filter, Score
 
 # Raise this with any change that could alter a decision or its explanation: replay verifies only its own version.
 ENGINE_VERSION = "1"
-
-
-def _volumes_unsupported(ask: Ask) -> Skip | Refusal:
-    if ask.pod.spec.claims or ask.pod.spec.disks:
-        return Refusal("placelog does not implement volumes")
-    return Skip("the pod has no volumes")
 
 
 FILTERS: dict[str, Filter] = {
@@ -31,10 +29,10 @@ FILTERS: dict[str, Filter] = {
     "NodeAffinity": node_affinity.filter_nodes,
     "NodePorts": node_ports.filter_nodes,
     "NodeResourcesFit": node_resources_fit.filter_nodes,
-    "VolumeRestrictions": _volumes_unsupported,
-    "NodeVolumeLimits": _volumes_unsupported,
-    "VolumeBinding": _volumes_unsupported,
-    "VolumeZone": _volumes_unsupported,
+    "VolumeRestrictions": volume_restrictions.filter_nodes,
+    "NodeVolumeLimits": node_volume_limits.filter_nodes,
+    "VolumeBinding": volume_binding.filter_nodes,
+    "VolumeZone": volume_zone.filter_nodes,
     "PodTopologySpread": pod_topology_spread.filter_nodes,
     "InterPodAffinity": inter_pod_affinity.filter_nodes,
 }

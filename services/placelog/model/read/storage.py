@@ -9,15 +9,6 @@ from placelog.model.read.volumes import DiskSources
 from placelog.model.read.wire import Amounts, Int32, Json, Meta, Reader, ViewError, Wire, by_key, unit_amounts
 from placelog.model.selectors import NodeTerm, Requirement
 
-# The in-tree types whose volumes kube-scheduler counts against a CSI driver's limit.
-_MIGRATED_DRIVERS = {
-    "awsElasticBlockStore": "ebs.csi.aws.com",
-    "azureDisk": "disk.csi.azure.com",
-    "cinder": "cinder.csi.openstack.org",
-    "gcePersistentDisk": "pd.csi.storage.gke.io",
-    "portworxVolume": "pxd.portworx.com",
-}
-
 
 class _Annotations(Wire, frozen=True):
     storage_class: str | None = field(name="volume.beta.kubernetes.io/storage-class", default=None)
@@ -167,7 +158,7 @@ _ATTACHMENT = Reader(_Attachment)
 def read_volume(raw: Json) -> storage.PersistentVolume:
     wire = _VOLUME.read(raw)
     meta, spec, claim = wire.metadata, wire.spec, wire.spec.claim_ref
-    driver, handle = _driver_and_handle(spec)
+    driver, handle = storage.migrated(spec.disk()) if spec.csi is None else (spec.csi.driver, spec.csi.volume_handle)
     return storage.PersistentVolume(
         uid=meta.uid,
         name=meta.name,
@@ -184,17 +175,8 @@ def read_volume(raw: Json) -> storage.PersistentVolume:
         terminating=meta.deletion_timestamp is not None,
         driver=driver,
         handle=handle,
+        in_tree=bool(driver) and spec.csi is None,
     )
-
-
-def _driver_and_handle(spec: _VolumeSpec) -> tuple[str, str]:
-    if spec.csi is not None:
-        return spec.csi.driver, spec.csi.volume_handle
-    disk = spec.disk()
-    if disk is None or disk.type not in _MIGRATED_DRIVERS:
-        return "", ""
-    # An EBS volume may be written as aws://ZONE/vol-ID.
-    return _MIGRATED_DRIVERS[disk.type], disk.id.rpartition("/")[2] if disk.id.startswith("aws://") else disk.id
 
 
 def read_claim(raw: Json) -> storage.PersistentVolumeClaim:
