@@ -113,6 +113,9 @@ def _create_commands(on_postgres):
     if on_postgres:
         # Truncating a queue's empty tail takes an exclusive lock, which would stall scheduling.
         op.execute("ALTER TABLE placelog_commands SET (vacuum_truncate = false)")
+        # Settling rewrites each of these rows once. By default a fifth of the table could be dead copies.
+        for table in ("decisions", "pods"):
+            op.execute(f"ALTER TABLE placelog_{table} SET (autovacuum_vacuum_scale_factor = 0.05)")
         for table, column in (("rounds", "facts"), ("snapshots", "data")):  # compressed already
             op.execute(f"ALTER TABLE placelog_{table} ALTER {column} SET STORAGE EXTERNAL")
 

@@ -173,3 +173,10 @@ async def test_urls_as_providers_print_them(pg_url, connect):
         assert await run_sql(ledger, "SELECT current_setting('work_mem'), current_setting('application_name')") == [
             ("5MB", "x")
         ]
+
+
+async def test_a_database_that_cannot_hold_all_text_is_refused(postgres, connect, cluster_name):
+    postgres.sql(f"""CREATE DATABASE "{cluster_name}" ENCODING 'LATIN1' TEMPLATE template0""")
+    with pytest.raises(BadInput, match="encoding LATIN1"):
+        await connect(postgres.url_for(cluster_name))
+    postgres.drop_database(cluster_name)

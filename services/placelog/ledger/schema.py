@@ -29,8 +29,11 @@ def revision(session: Session, database_name: str) -> str | None:
 
 
 def migrate(session: Session, database_name: str) -> None:
-    # On SQLite the write transaction is the lock.
+    """Runs in a write transaction, which on SQLite is itself the lock."""
     if session.on_postgres:
+        # In any other encoding, one pod's label could make a commit fail for ever.
+        if (encoding := session.execute(text("SHOW server_encoding")).scalar()) != "UTF8":
+            raise BadInput(f"{database_name} has the encoding {encoding}; create a database with ENCODING 'UTF8'")
         session.execute(text(f"SELECT pg_advisory_xact_lock({_ADVISORY_LOCK})"))
     if revision(session, database_name) != REVISIONS[-1]:
         from alembic import command  # slow to import, and readers never need it
