@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from placelog.cli import config, replay, serve, simulate, stack
+from placelog.cli import config, history, replay, serve, simulate, stack, why
 from placelog.cli.output import print_note
 from placelog.runtime.errors import PlacelogError
 
@@ -50,6 +50,8 @@ app.command("decider", help="Decide placements and record them in the ledger.", 
 app.command("binder", help="Carry out recorded decisions.", rich_help_panel=_RUN)(serve.service_command("binder"))
 app.command(rich_help_panel=_RUN)(stack.stack)
 app.command(rich_help_panel=_OFFLINE)(replay.replay)
+app.command(rich_help_panel=_ASK)(why.why)
+app.command(rich_help_panel=_ASK)(history.history)
 app.command(rich_help_panel=_OFFLINE)(simulate.simulate)
 app.add_typer(config.app, name="config", rich_help_panel=_OFFLINE)
 

@@ -1,0 +1,282 @@
+"""The answers, exactly as their public JSON. Every key is always present, and times are ISO 8601 in UTC.
+
+A pod is written NAMESPACE/NAME. Text that does not apply is empty; a time or an object that does not is null.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+
+class Answer(Struct, frozen=True):
+    pass
+
+
+class HistoryRow(Answer, frozen=True):
+    id: str
+    time: str
+    pod: str
+    uid: str
+    node: str
+    outcome: str
+    seq: int
+    workload: str
+    message: str  # why the pod was not placed
+    outcome_message: str  # why its Binding did not take effect
+    settled: str | None
+    repeats: int  # later tries that ended the same way
+    last_tried: str
+
+
+class HistoryPage(Answer, frozen=True):
+    rows: list[HistoryRow]
+    next: int | None  # the `before` (or `after`, if that was given) of the next page; null at the end
+
+
+class Service(Answer, frozen=True):
+    role: str
+    state: Literal["up", "waiting", "silent", "never started"]
+    holder: str = ""
+    last_beat: str | None = None
+    silent_ms: int = 0  # since the last beat
+    status: str = ""  # what holds it up
+
+
+class Freshness(Answer, frozen=True):
+    now: str
+    as_of: str | None  # the cluster's changes up to then are on record
+    age_ms: int | None
+    services: list[Service]
+    problems: list[str]  # a sentence for each service that is not up
+
+
+StageName: TypeAlias = Literal[
+    "other-scheduler", "gated", "queued", "paused", "unschedulable", "error", "preempting", "binding", "bound", "gone"
+]
+
+
+class Stage(Answer, frozen=True):
+    """Where the pod stands now."""
+
+    name: StageName
+    since: str
+    for_ms: int
+    detail: str
+    waits_on: str = ""  # the role of the service that holds it up, if one does
+
+
+class Score(Answer, frozen=True):
+    plugin: str
+    score: int  # 0..100
+    weight: int
+
+
+class Candidate(Answer, frozen=True):
+    node: str
+    total: int
+    scores: list[Score]
+
+
+class Rejection(Answer, frozen=True):
+    plugin: str
+    reason: str
+    nodes: int  # 0 when the pod was turned down before any node was looked at
+
+
+class Step(Answer, frozen=True):
+    phase: str
+    plugin: str
+    skipped: str  # the cause; empty if the step ran
+
+
+class Victim(Answer, frozen=True):
+    pod: str
+    uid: str
+    priority: int
+    violates_budget: bool
+
+
+class Preemptor(Answer, frozen=True):
+    """All but the time are empty if the caller may not see that pod."""
+
+    time: str
+    pod: str = ""
+    uid: str = ""
+    decision: str = ""
+
+
+class Actual(Answer, frozen=True):
+    """In shadow mode, the node that the real scheduler chose."""
+
+    node: str
+    rank: int  # 1 + the nodes that scored higher; 0 if placelog finds it infeasible
+    total: int
+    scores: list[Score]
+    reasons: list[str]
+
+
+class Namesake(Answer, frozen=True):
+    """Another pod that has had the same name."""
+
+    uid: str
+    seen: str
+    gone: str | None
+
+
+class Why(Answer, frozen=True):
+    pod: str
+    node: str  # the decision's choice, or else where the pod is bound; empty if it was not placed
+    message: str
+    uid: str
+    workload: str
+    scheduler: str
+    stage: Stage
+    freshness: Freshness
+    bound_to: str = ""
+    namesakes: list[Namesake] = []
+    preempted_by: Preemptor | None = None
+    # The rest describe the decision, and are empty if there is none.
+    id: str = ""
+    time: str | None = None
+    outcome: str = ""
+    outcome_message: str = ""
+    repeats: int = 0
+    last_tried: str | None = None
+    reconstructed: bool = False  # made in shadow mode: another scheduler did the real work
+    nominated_node: str = ""
+    nodes: int = 0
+    feasible: int = 0
+    tied: int = 0
+    candidates: list[Candidate] = []  # the winner first
+    rejections: list[Rejection] = []
+    steps: list[Step] = []
+    victims: list[Victim] = []
+    hidden_victims: int = 0
+    actual: Actual | None = None
+
+
+class Objection(Answer, frozen=True):
+    plugin: str
+    reason: str  # kube-scheduler's wording
+    detail: str  # with the numbers and names
+
+
+class NodeVerdict(Answer, frozen=True):
+    node: str
+    feasible: bool
+    chosen: bool = False
+    rank: int = 0  # 1 + the nodes that scored higher; 0 if infeasible
+    total: int = 0
+    scores: list[Score] = []
+    objections: list[Objection] = []  # every filter that it fails, in the order they ran
+
+
+class NodeTable(Answer, frozen=True):
+    pod: str
+    uid: str
+    id: str  # the decision that it is recomputed as of; empty if it is of the latest state
+    time: str
+    nodes: list[NodeVerdict]  # the best first, then the infeasible ones
+    best: NodeVerdict | None
+    notes: list[str]
+
+
+class Change(Answer, frozen=True):
+    kind: str
+    text: str  # completes "fits on 3 nodes …"
+
+
+class Remedy(Answer, frozen=True):
+    text: str
+    changes: list[Change]
+    fits: int
+    examples: list[str]  # some of those nodes
+
+
+class Remedies(Answer, frozen=True):
+    pod: str
+    uid: str
+    time: str  # of the state that they were checked on
+    remedies: list[Remedy]
+    note: str = ""  # why there are none
+
+
+class Event(Answer, frozen=True):
+    time: str
+    kind: str
+    text: str
+    pod: str = ""
+    uid: str = ""
+    node: str = ""
+    decision: str = ""
+
+
+class Timeline(Answer, frozen=True):
+    pod: str  # empty for a node's
+    uid: str
+    node: str
+    events: list[Event]  # oldest first
+    truncated: bool = False  # older events were left out
+    namesakes: list[Namesake] = []
+
+
+class PendingPod(Answer, frozen=True):
+    pod: str
+    uid: str
+    workload: str
+    since: str
+    for_ms: int
+
+
+class PendingGroup(Answer, frozen=True):
+    stage: StageName
+    cause: str
+    count: int
+    pods: list[PendingPod]  # some of them, those that have waited longest first
+
+
+class Pending(Answer, frozen=True):
+    total: int
+    groups: list[PendingGroup]  # the largest first
+    freshness: Freshness
+
+
+class Usage(Answer, frozen=True):
+    """Columns: item i of every list is about nodes[i]. CPU is in millicores, and the rest in units."""
+
+    time: str
+    round: int
+    nodes: list[str]
+    zones: list[str]
+    cordoned: list[int]  # positions in `nodes`
+    allocatable: dict[str, list[int]]  # by resource, "pods" among them
+    requested: dict[str, list[int]]
+
+
+class Overview(Answer, frozen=True):
+    cluster: str
+    mode: str
+    first_time: str | None
+    last_time: str | None
+    first_round: int
+    last_round: int
+    freshness: Freshness
+
+
+class FactRow(Answer, frozen=True):
+    time: str
+    round: int
+    index: int  # within the round
+    source: str
+    type: str
+    kind: str
+    object: str  # NAME or NAMESPACE/NAME
+    uid: str
+    summary: str
+    body: dict[str, Any]  # as in the log
+
+
+class FactPage(Answer, frozen=True):
+    facts: list[FactRow]  # oldest first
+    cursor: str  # the `after` that continues from here
+    more: bool  # false once the end of the range, or of the record so far, is reached

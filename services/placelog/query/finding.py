@@ -1,0 +1,66 @@
+"""From a pod's name, UID or decision id to its rows."""
+
+from typing import NamedTuple
+
+from placelog.ledger.entries import DecisionEntry, PodEntry
+from placelog.ledger.reader import Reader
+from placelog.query.answers import Namesake, Preemptor
+from placelog.query.parsing import check_text
+from placelog.query.port import PodRef, Visible
+from placelog.query.privacy import sees
+from placelog.runtime.errors import BadInput, NotFound
+from placelog.runtime.text import iso_time
+
+_MOST_NAMESAKES = 20
+
+
+class Found(NamedTuple):
+    pod: PodEntry
+    asked: DecisionEntry | None  # the decision named, or else the latest
+    latest: DecisionEntry | None
+
+
+async def find(ledger: Reader, ref: PodRef, visible: Visible) -> Found:
+    check_text(namespace=ref.namespace, pod=ref.name, uid=ref.uid, decision=ref.decision)
+    asked = await ledger.decision(ref.decision) if ref.decision else None
+    if ref.decision:
+        pod = await ledger.pod(asked.entry.uid) if asked else None
+    elif ref.uid:
+        pod = await ledger.pod(ref.uid)
+    elif ref.name:
+        pod = next(iter(await ledger.pods_named(ref.namespace or "default", ref.name, 1)), None)
+    else:
+        raise BadInput("name a pod as NAMESPACE/NAME, or give its uid or a decision's id")
+    if pod is None or not sees(visible, pod.namespace) or not _is(ref, pod):
+        raise NotFound(f"{_described(ref)} is not on record")
+    latest = next(iter(await ledger.decisions_of(pod.uid, 1)), None)
+    return Found(pod, asked or latest, latest)
+
+
+def _is(ref: PodRef, pod: PodEntry) -> bool:
+    return ref.namespace in ("", pod.namespace) and ref.name in ("", pod.name) and ref.uid in ("", pod.uid)
+
+
+def _described(ref: PodRef) -> str:
+    pod = f"pod {ref.namespace or 'default'}/{ref.name}" if ref.name else "a pod"
+    pod += f" with uid {ref.uid}" if ref.uid else ""
+    if not ref.decision:
+        return pod
+    return f"decision {ref.decision}" + (f" about {pod}" if ref.name or ref.uid else "")
+
+
+async def namesakes(ledger: Reader, pod: PodEntry) -> list[Namesake]:
+    return [
+        Namesake(other.uid, iso_time(other.seen_ms), None if other.gone_ms is None else iso_time(other.gone_ms))
+        for other in await ledger.pods_named(pod.namespace, pod.name, _MOST_NAMESAKES)
+        if other.uid != pod.uid
+    ]
+
+
+async def preemptor(ledger: Reader, pod: PodEntry, visible: Visible) -> Preemptor | None:
+    if pod.preempted_ms is None or not pod.preempted_by:
+        return None
+    cause = await ledger.decision(pod.preempted_by)
+    if cause is None or not sees(visible, cause.entry.namespace):
+        return Preemptor(iso_time(pod.preempted_ms))
+    return Preemptor(iso_time(pod.preempted_ms), cause.entry.pod, cause.entry.uid, cause.entry.id)

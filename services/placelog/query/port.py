@@ -1,0 +1,90 @@
+"""The questions that placelog answers, whether from a ledger or over HTTP."""
+
+from collections.abc import Collection
+from typing import Protocol, TypeAlias
+
+from msgspec import Struct
+
+from placelog.query.answers import (
+    FactPage,
+    HistoryPage,
+    NodeTable,
+    Overview,
+    Pending,
+    Remedies,
+    Timeline,
+    Usage,
+    Why,
+)
+
+# The namespaces whose pods the caller may see; None for all. A hidden pod cannot be told from a missing one.
+Visible: TypeAlias = Collection[str] | None
+
+MAX_PAGE = 1000
+
+
+class PodRef(Struct, frozen=True, kw_only=True):
+    """All that is given must hold. A name alone means the latest pod to have it."""
+
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+    decision: str = ""  # a decision's id; by default the pod's latest
+
+
+class HistoryQuery(Struct, frozen=True, kw_only=True):
+    """Empty text sets no condition. Times are as people write them: 2h (ago), or ISO 8601."""
+
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+    workload: str = ""  # KIND/NAME
+    selector: str = ""  # as in kubectl -l
+    node: str = ""
+    outcomes: tuple[str, ...] = ()
+    since: str = ""
+    until: str = ""
+    limit: int = 100  # 1..MAX_PAGE
+    before: int | None = None  # a seq
+    after: int | None = None  # a seq; the rows then come oldest first
+
+
+class FactQuery(Struct, frozen=True, kw_only=True):
+    since: str = ""
+    until: str = ""
+    kinds: tuple[str, ...] = ()  # of object, as Pod, or of fact, as Outcome; heartbeats come only when named
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+    limit: int = 100  # 1..MAX_PAGE
+    after: str = ""  # a page's cursor
+
+
+class Questions(Protocol):
+    """Methods raise BadInput, NotFound, Damaged and Unavailable."""
+
+    async def history(self, query: HistoryQuery, visible: Visible = None) -> HistoryPage: ...
+
+    async def why(self, ref: PodRef, visible: Visible = None) -> Why:
+        """From the ledger's rows alone, so it is quick."""
+
+    async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
+        """Every node's verdict, or that one's, recomputed as of the decision. Restores a state."""
+
+    async def remedies(self, ref: PodRef, visible: Visible = None) -> Remedies:
+        """The smallest changes that would let a pending pod fit now. Restores a state."""
+
+    async def pod_timeline(self, ref: PodRef, visible: Visible = None) -> Timeline: ...
+
+    async def node_timeline(self, node: str, since: str = "", limit: int = 100, visible: Visible = None) -> Timeline:
+        """The node's latest `limit` events."""
+
+    async def pending(self, namespace: str = "", visible: Visible = None) -> Pending: ...
+
+    async def usage(self, at: str = "", visible: Visible = None) -> Usage:
+        """What the nodes held at that time, or hold now. Restores a state."""
+
+    async def overview(self, visible: Visible = None) -> Overview: ...
+
+    async def facts(self, query: FactQuery, visible: Visible = None) -> FactPage:
+        """The work for one page is bounded, so a page may be empty although there is more."""

@@ -1,0 +1,107 @@
+"""A decision's stored explanation, put for people. Nothing here loads the engine."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from placelog.ledger.entries import DecisionEntry
+from placelog.ledger.reader import Reader
+from placelog.model.decisions import Decision, Explanation
+from placelog.query import finding
+from placelog.query.answers import Actual, Candidate, Rejection, Score, Step, Victim, Why
+from placelog.query.finding import Found
+from placelog.query.port import Visible
+from placelog.query.privacy import sees, told
+from placelog.query.stages import Setting, stage_of
+from placelog.query.words import count
+from placelog.runtime.text import iso_time
+
+
+async def why(ledger: Reader, found: Found, setting: Setting, visible: Visible) -> Why:
+    pod, asked, latest = found
+    commands = await ledger.commands_of(pod.uid) if latest and latest.entry.outcome == "binding" else []
+    stage = stage_of(pod, latest.entry if latest else None, commands, setting)
+    answer = Why(
+        pod=f"{pod.namespace}/{pod.name}",
+        node=pod.node,
+        message=stage.detail,
+        uid=pod.uid,
+        workload=pod.workload,
+        scheduler=pod.scheduler_name,
+        stage=stage,
+        freshness=setting.freshness,
+        bound_to=pod.node,
+        namesakes=await finding.namesakes(ledger, pod),
+        preempted_by=await finding.preemptor(ledger, pod, visible),
+    )
+    return answer if asked is None else _with_decision(answer, asked, setting.shadow, visible)
+
+
+def scores_of(weights: Sequence[tuple[str, int]], scores: Sequence[int]) -> list[Score]:
+    return [Score(plugin, score, weight) for (plugin, weight), score in zip(weights, scores, strict=False)]
+
+
+def _with_decision(answer: Why, asked: DecisionEntry, shadow: bool, visible: Visible) -> Why:
+    entry, decision = asked.entry, asked.decision
+    explanation, actual = decision.explanation, decision.actual
+    weights, placed = explanation.weights, decision.result in ("placed", "shadow", "external")
+    victims = [
+        Victim(f"{one.namespace}/{one.name}", one.uid, one.priority, one.violates_budget)
+        for one in decision.victims
+        if sees(visible, one.namespace)
+    ]
+    return replace(
+        answer,
+        node=decision.node if placed else "",
+        message=told(message_of(decision), visible),
+        id=entry.id,
+        time=iso_time(entry.time_ms),
+        outcome=entry.outcome,
+        outcome_message=told(entry.outcome_message, visible),
+        repeats=entry.repeats,
+        last_tried=iso_time(entry.last_tried_ms),
+        reconstructed=shadow,
+        nominated_node="" if placed else decision.node,
+        nodes=explanation.nodes,
+        feasible=explanation.feasible,
+        tied=explanation.tied,
+        candidates=[Candidate(one.node, one.total, scores_of(weights, one.scores)) for one in explanation.candidates],
+        rejections=[Rejection(one.plugin, told(one.reason, visible), one.nodes) for one in explanation.rejections],
+        steps=[Step(one.phase, one.plugin, one.skipped) for one in explanation.steps],
+        victims=victims,
+        hidden_victims=len(decision.victims) - len(victims),
+        actual=None
+        if actual is None
+        else Actual(
+            actual.node,
+            actual.rank,
+            actual.total,
+            scores_of(weights, actual.scores),
+            [told(reason, visible) for reason in actual.reasons],
+        ),
+    )
+
+
+def message_of(decision: Decision) -> str:
+    """A placement is stored with no message, so one is made from its explanation."""
+    return decision.message or _how_it_won(decision.node, decision.explanation)
+
+
+def _how_it_won(node: str, explanation: Explanation) -> str:
+    fitting = f"the {explanation.feasible:,} nodes that fit (of {explanation.nodes:,})"
+    if explanation.feasible <= 1:
+        return f"{node} was the only node that fit (of {explanation.nodes:,})"
+    if len(explanation.candidates) < 2:
+        return f"{node} was nominated for the pod by an earlier preemption, and it fit"
+    winner, second = explanation.candidates[:2]
+    if explanation.tied > 1:
+        return (
+            f"{node} tied with {count(explanation.tied - 1, 'other')} for the best score among {fitting}; "
+            "a hash of the pod's UID and the node's name broke the tie"
+        )
+    leads = [
+        ((ours - theirs) * weight, plugin)
+        for (plugin, weight), ours, theirs in zip(explanation.weights, winner.scores, second.scores, strict=False)
+    ]
+    lead = f"{count(winner.total - second.total, 'point')} ahead of {second.node}"
+    return f"{node} scored best of {fitting}: {lead}" + (f", above all on {max(leads)[1]}" if leads else "")
