@@ -11,8 +11,8 @@ from placelog.model.facts import Fact, Outcome, encode_fact
 from placelog.model.notes import CommandSettled
 from placelog.runtime.errors import Fenced, Unavailable
 from tests.binder.rig import Faulty
-from tests.binder.virtual import clock, virtual_time
 from tests.binder.world import FORBIDDEN, LOST, World, assigned, down
+from tests.support.virtual import clock, virtual_time
 
 
 @pytest.fixture(autouse=True)

@@ -7,9 +7,9 @@ import pytest
 
 from placelog.runtime.errors import Unavailable
 from tests.binder.rig import bound_to, choice, claim, condition
-from tests.binder.virtual import clock, virtual_time
 from tests.binder.world import FORBIDDEN, LOST, World
 from tests.support.objects import pod
+from tests.support.virtual import clock, virtual_time
 
 
 @virtual_time

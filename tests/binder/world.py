@@ -6,8 +6,8 @@ from placelog.kube.port import Reply
 from placelog.runtime.errors import Unavailable
 from placelog.sim.cluster import SimulatedCluster
 from tests.binder.rig import Rig
-from tests.binder.virtual import clock
 from tests.support.objects import pod
+from tests.support.virtual import clock
 
 FORBIDDEN = Reply(403, b'{"reason": "Forbidden", "message": "no\\nway"}')
 LOST = object()

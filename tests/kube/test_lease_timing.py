@@ -1,9 +1,7 @@
 """How soon a lease changes hands, on virtual time, with a stand-in for the API server's compare-and-set."""
 
 import asyncio
-import functools
 import json
-import selectors
 
 import pytest
 
@@ -11,26 +9,7 @@ from placelog.kube.lease import Lease
 from placelog.kube.port import Reply
 from placelog.runtime.errors import Fenced, Unavailable
 from tests.kube.waiting import until
-
-
-class _Skipping(selectors.SelectSelector):
-    now = 0.0
-
-    def select(self, timeout=None):
-        self.now += timeout
-        return []
-
-
-def on_virtual_time(test):
-    @functools.wraps(test)
-    def run(**arguments):
-        selector = _Skipping()
-        loop = asyncio.SelectorEventLoop(selector)
-        loop.time = lambda: selector.now
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(test(**arguments))
-
-    return run
+from tests.support.virtual import virtual_time
 
 
 def now():
@@ -84,7 +63,7 @@ async def leader_and_standby(standby="b", skew_s=0, wind_down_s=0):
 
 
 @pytest.mark.parametrize("skew_s", [-3600, 3600])
-@on_virtual_time
+@virtual_time
 async def test_a_renewed_lease_is_kept_whatever_the_standbys_clock_says(skew_s):
     leader, standby = await leader_and_standby(skew_s=skew_s)
     await asyncio.sleep(120)
@@ -92,7 +71,7 @@ async def test_a_renewed_lease_is_kept_whatever_the_standbys_clock_says(skew_s):
 
 
 @pytest.mark.parametrize("after_s", [20.0, 20.5, 21.0, 21.5, 21.9])
-@on_virtual_time
+@virtual_time
 async def test_a_cut_off_leader_stops_before_the_standby_starts(after_s):
     leader, standby = await leader_and_standby(skew_s=-3600)
     await asyncio.sleep(after_s)
@@ -107,7 +86,7 @@ async def test_a_cut_off_leader_stops_before_the_standby_starts(after_s):
 
 
 @pytest.mark.parametrize("wind_down_s", [0, 20])
-@on_virtual_time
+@virtual_time
 async def test_a_clean_stop_hands_over_within_a_second_of_the_works_end(wind_down_s):
     leader, standby = await leader_and_standby(wind_down_s=wind_down_s)
     await asyncio.sleep(3)
@@ -118,7 +97,7 @@ async def test_a_clean_stop_hands_over_within_a_second_of_the_works_end(wind_dow
     assert leader.task.cancelled()
 
 
-@on_virtual_time
+@virtual_time
 async def test_a_lost_reply_or_a_short_outage_does_not_cost_the_lease():
     leader, _ = await leader_and_standby()
     leader.fault = "lose one reply"
@@ -130,7 +109,7 @@ async def test_a_lost_reply_or_a_short_outage_does_not_cost_the_lease():
     assert (leader.leading, leader.terms) == (True, 1)
 
 
-@on_virtual_time
+@virtual_time
 async def test_a_namesake_resumes_at_once_and_the_old_process_stands_by():
     old, new = await leader_and_standby(standby="a")
     await until(lambda: new.leading, 0.1)
@@ -138,7 +117,7 @@ async def test_a_namesake_resumes_at_once_and_the_old_process_stands_by():
     assert (old.leading, old.terms, new.leading, new.terms) == (False, 1, True, 1)
 
 
-@on_virtual_time
+@virtual_time
 async def test_a_fenced_leader_yields_and_contends_again():
     leader, standby = await leader_and_standby()
     leader.outcome.set_exception(Fenced("a later epoch"))
@@ -148,7 +127,7 @@ async def test_a_fenced_leader_yields_and_contends_again():
     await until(lambda: leader.terms == 2, 2)
 
 
-@on_virtual_time
+@virtual_time
 async def test_any_other_error_releases_the_lease_and_reaches_the_caller():
     leader, standby = await leader_and_standby()
     leader.outcome.set_exception(KeyError("a bug"))
@@ -157,7 +136,7 @@ async def test_any_other_error_releases_the_lease_and_reaches_the_caller():
     await until(lambda: standby.leading, 1)
 
 
-@on_virtual_time
+@virtual_time
 async def test_a_stop_does_not_hang_on_a_silent_server():
     leader, _ = await leader_and_standby()
     leader.fault = "black hole"

@@ -11,8 +11,8 @@ from placelog.kube.port import WatchRefused
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput
 from placelog.sim.cluster import SimulatedCluster, writing
-from tests.binder.virtual import clock, virtual_time
 from tests.support.objects import node, pod
+from tests.support.virtual import clock, virtual_time
 
 PODS = "/api/v1/namespaces/default/pods"
 MERGE = "application/merge-patch+json"

@@ -1,10 +1,8 @@
-"""Scripted stand-ins for the watcher's ports, and a loop on which waiting takes no time."""
+"""Scripted stand-ins for the watcher's ports."""
 
 import asyncio
 import contextlib
-import functools
 import json
-import selectors
 from collections import defaultdict, deque
 
 from placelog.kube.kinds import BY_KIND
@@ -13,33 +11,6 @@ from placelog.ledger.port import Head
 from placelog.model.facts import Heartbeat, decode_fact
 from placelog.runtime.errors import Fenced, Unavailable
 from placelog.watcher.service import Watcher
-
-
-class _SkippingSelector(selectors.SelectSelector):
-    now = 0.0
-
-    def select(self, timeout=None):
-        assert timeout is not None, "every task is waiting, and no timer is set"
-        self.now += timeout
-        return []
-
-
-class _VirtualLoop(asyncio.SelectorEventLoop):
-    def __init__(self):
-        self._skipping = _SkippingSelector()
-        super().__init__(self._skipping)
-
-    def time(self):
-        return self._skipping.now
-
-
-def virtual_time(test):
-    @functools.wraps(test)
-    def run(*args, **kwargs):
-        with asyncio.Runner(loop_factory=_VirtualLoop) as runner:
-            runner.run(test(*args, **kwargs))
-
-    return run
 
 
 def now_ms():

@@ -9,7 +9,8 @@ from placelog.kube.kinds import BY_KIND
 from placelog.kube.port import Reply, WatchRefused
 from placelog.model.facts import Heartbeat, SyncBegin, SyncKeep, Unreadable, Upsert
 from placelog.runtime.errors import Unavailable
-from tests.watcher.fakes import FakeKube, line, now_ms, status, virtual_time, watching
+from tests.support.virtual import virtual_time
+from tests.watcher.fakes import FakeKube, line, now_ms, status, watching
 
 EXPIRED = [line("ERROR", {"code": 410})]
 

@@ -10,7 +10,8 @@ from placelog.model.facts import Heartbeat, SyncEnd, Upsert
 from placelog.runtime.errors import Fenced
 from placelog.watcher.publisher import MAX_QUEUED_FACTS
 from placelog.watcher.service import Watcher
-from tests.watcher.fakes import FakeKube, FakeLedger, FakeLog, now_ms, virtual_time, watching
+from tests.support.virtual import virtual_time
+from tests.watcher.fakes import FakeKube, FakeLedger, FakeLog, now_ms, watching
 
 
 def numbers(log):
