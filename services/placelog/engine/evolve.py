@@ -82,7 +82,7 @@ def _fold_fact(state: State, fact: Fact) -> None:
         case facts.Paused():
             state.paused = body.paused
         case facts.LogBreak():
-            state.feed.lose_track()
+            state.feed.lose_track(body.void_until_ms)
 
 
 def reconfigure(state: State, config: Config) -> None:

@@ -23,6 +23,7 @@ class Feed(msgspec.Struct):
     seq: int = 0
     broken: bool = False  # facts of this epoch were lost, so not even its syncs can be trusted
     kinds: dict[str, KindFeed] = {}
+    void_until_ms: int = 0  # an epoch that begins before this is broken from its start
 
     def fork(self) -> "Feed":
         kinds = {name: msgspec.structs.replace(kind, seen=set(kind.seen)) for name, kind in self.kinds.items()}
@@ -33,14 +34,14 @@ class Feed(msgspec.Struct):
         if (fact.epoch, fact.seq) <= (self.epoch, self.seq):
             return False
         if fact.epoch > self.epoch:
-            self.epoch, self.seq, self.broken, self.kinds = fact.epoch, 0, False, {}
+            self.epoch, self.seq, self.broken, self.kinds = fact.epoch, 0, fact.time_ms < self.void_until_ms, {}
         if fact.seq != self.seq + 1:
             self.lose_track()
         self.seq = fact.seq
         return True
 
-    def lose_track(self) -> None:
-        self.broken, self.kinds = True, {}
+    def lose_track(self, void_until_ms: int = 0) -> None:
+        self.broken, self.kinds, self.void_until_ms = True, {}, max(self.void_until_ms, void_until_ms)
 
     def begin(self, marker: SyncBegin, time_ms: int) -> None:
         if not self.broken:
@@ -82,6 +83,8 @@ class Feed(msgspec.Struct):
 
     def holdup(self, now_ms: int, stale_after_s: int) -> str:
         """Why nothing may be decided now; empty if it may."""
+        if self.broken and now_ms < self.void_until_ms:
+            return "the ledger was restored; waiting for Bindings that it lacks to land, and then for a new sync"
         for kind in ESSENTIAL_KINDS:
             if trouble := self.trouble(kind, now_ms, stale_after_s):
                 return trouble

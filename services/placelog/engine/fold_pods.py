@@ -92,6 +92,8 @@ def mark_answered_as_listed(state: State) -> None:
     for uid, held in list(state.held.items()):
         if held.stage == "answered":
             state.held[uid] = replace(held, stage="listed")
+    for uid, eviction in list(state.evicting.items()):
+        state.evicting[uid] = replace(eviction, listed=eviction.sent)
 
 
 def release_undone_bindings(state: State, time_ms: int) -> None:
@@ -101,6 +103,9 @@ def release_undone_bindings(state: State, time_ms: int) -> None:
         with room.reseating(state, uid):
             room.settle(state, pod, "withdrawn", time_ms, "the cluster no longer shows this Binding")
         room.enqueue(state, pod)
+    for uid, eviction in sorted(state.evicting.items()):
+        if eviction.listed and not state.pods[uid].terminating:
+            _eviction_ended(state, Outcome(eviction.command_id, uid, "withdrawn"), time_ms)
 
 
 def fold_outcome(state: State, outcome: Outcome, time_ms: int) -> None:

@@ -41,6 +41,7 @@ class Eviction(Record, frozen=True):
     command_id: str
     preemptor: str  # UID
     sent: bool = False
+    listed: bool = False  # a list of pods has begun since, so that list must show the victim terminating or gone
 
 
 class State:

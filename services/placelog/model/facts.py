@@ -121,6 +121,7 @@ class LogBreak(Body, frozen=True):
     """Written by the decider when records were lost to it: nothing is trusted until a new sync."""
 
     reason: str
+    void_until_ms: int = 0  # after a ledger restore: Bindings that it lacks may land until then, so no sync counts
 
 
 AnyBody: TypeAlias = (

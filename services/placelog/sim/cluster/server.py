@@ -24,7 +24,7 @@ from placelog.sim.cluster.resources import (
     parse_path,
     resource_for,
 )
-from placelog.sim.cluster.store import Store
+from placelog.sim.cluster.store import Backup, Store
 from placelog.sim.cluster.writing import Writer
 
 _STRATEGIC = "application/strategic-merge-patch+json"
@@ -87,6 +87,13 @@ class SimulatedCluster:
     def compact(self) -> None:
         """Forget all changes so far: a watch or paged list that resumes from before now gets 410."""
         self._store.compact()
+
+    def backup(self) -> Backup:
+        return self._store.backup()
+
+    def restore(self, backup: Backup, *, bump: bool = True) -> None:
+        """As an etcd restore does, with or without `--bump-revision` and `--mark-compacted`."""
+        self._store.restore(backup, bump)
 
     async def run_kubelet(self, delay_s: float = 0.05) -> None:
         """Start bound pods and finish deletions, each after about `delay_s`, until cancelled."""

@@ -14,9 +14,15 @@ class Change(NamedTuple):
     new: Manifest | None
 
 
+class Backup(NamedTuple):
+    version: int
+    objects: dict[Resource, dict[tuple[str, str], Manifest]]
+
+
 class Store:
     def __init__(self, history: int) -> None:
         self.version = 1
+        self.undone = 0  # how far restores have set the version back
         self.objects: defaultdict[Resource, dict[tuple[str, str], Manifest]] = defaultdict(dict)
         self._most_changes = history
         self._changes: defaultdict[Resource, deque[Change]] = defaultdict(deque)
@@ -44,6 +50,20 @@ class Store:
         self._compacted = self.version
         self._dropped |= {resource: changes[-1].version for resource, changes in self._changes.items() if changes}
         self._changes.clear()
+
+    def backup(self) -> Backup:
+        return Backup(self.version, {resource: dict(objects) for resource, objects in self.objects.items()})
+
+    def restore(self, backup: Backup, bump: bool) -> None:
+        version = self.version + 1 if bump else backup.version
+        self.undone += max(0, self.version - version)
+        self.version = self._compacted = version
+        self.objects = defaultdict(dict, {resource: dict(objects) for resource, objects in backup.objects.items()})
+        self._changes.clear()
+        self._dropped = dict.fromkeys(self.objects, version)
+        for sleepers in self._sleepers.values():
+            for sleeper in sleepers:
+                sleeper.set()
 
     def require_kept(self, resource: Resource, version: int) -> None:
         """Check that a read can start from this version."""

@@ -35,7 +35,8 @@ class Writer:
         metadata.pop("namespace", None)
         metadata |= {"namespace": key[0]} if key[0] else {}
         # UIDs follow from the order of writes, so that a simulation repeats exactly.
-        metadata |= {"uid": str(uuid.uuid5(uuid.NAMESPACE_OID, str(store.version))), "creationTimestamp": self.now()}
+        uid = uuid.uuid5(uuid.NAMESPACE_OID, str(store.version + store.undone))
+        metadata |= {"uid": str(uid), "creationTimestamp": self.now()}
         if resource == PODS:
             default_pod(manifest, store.objects[_PRIORITY_CLASSES], self.now())
         elif resource.kind == "Namespace":
