@@ -56,32 +56,7 @@ def install_uv(scratch):
     if succeeds(sys.executable, "-m", "pip", "--version"):
         subprocess.run([sys.executable, *install, "--target", scratch / "target", f"uv=={UV_VERSION}"], check=True)
         return scratch / "target" / "bin"
-    return unpack_uv_wheel(scratch)
-
-
-def unpack_uv_wheel(scratch):
-    """With no pip at all, take the program from its static Linux wheel on PyPI."""
-    import hashlib
-    import io
-    import platform
-    import re
-    import zipfile
-    from urllib.parse import urljoin
-    from urllib.request import urlopen
-
-    index = "https://index.example/x/uv/"
-    wheel = rf'href="([^"#]*uv-{re.escape(UV_VERSION)}-[^"#]*musllinux_\d_\d_{platform.machine()}\.whl)#sha256=(\w+)'
-    with urlopen(index, timeout=60) as page:
-        link = re.search(wheel, page.read().decode())
-    if sys.platform != "linux" or not link:
-        sys.exit("This Python has neither pip nor ensurepip. Install one of them and run this again.")
-    with urlopen(urljoin(index, link[1]), timeout=60) as download:
-        content = download.read()
-    if hashlib.sha256(content).hexdigest() != link[2]:
-        sys.exit("The download of uv does not match its checksum. Run this again.")
-    program = Path(zipfile.ZipFile(io.BytesIO(content)).extract(f"uv-{UV_VERSION}.data/scripts/uv", scratch))
-    program.chmod(0o755)
-    return program.parent
+    sys.exit("This Python has neither pip nor ensurepip. Install one (on Debian: python3-venv) and run this again.")
 
 
 def succeeds(*command):

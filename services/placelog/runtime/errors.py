@@ -3,7 +3,7 @@
 import re
 
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]*):\S*@")
-_NAMED_SECRET = re.compile(r"(?i)((?:password|secret|token)=|bearer )[^&\s'\"]+")
+_NAMED_SECRET = re.compile(r"(?i)((?:password|secret|token)=|\bbearer )[^&\s'\"]+")
 
 
 def redact(text: str) -> str:

@@ -1,0 +1,28 @@
+"""Generates schemas/. Run `python -m placelog.cli.schemas schemas` after changing a stored or served shape."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from placelog.inputs.config import config_schema
+from placelog.model.decisions import Decision
+from placelog.model.facts import Fact
+
+_DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+
+
+def generated() -> dict[str, str]:
+    schemas: dict[str, dict[str, Any]] = {
+        "fact.schema.json": _DIALECT | msgspec.json.schema(Fact),
+        "decision.schema.json": _DIALECT | msgspec.json.schema(Decision),
+        "config.schema.json": config_schema(),
+    }
+    return {name: json.dumps(schema, indent=1) + "\n" for name, schema in schemas.items()}
+
+
+if __name__ == "__main__":
+    for name, text in generated().items():
+        (Path(sys.argv[1]) / name).write_text(text)
