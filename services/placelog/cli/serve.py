@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _ELECTION = "Leader election"
 _LOGGING = "Logging"
+_MONITORING = "Monitoring"
 
 
 class Level(StrEnum):
@@ -84,6 +85,27 @@ Identity = Annotated[
         rich_help_panel=_ELECTION,
     ),
 ]
+MetricsPort = Annotated[
+    int,
+    typer.Option(
+        "--metrics-port",
+        envvar="PLACELOG_METRICS_PORT",
+        min=0,
+        max=65535,
+        show_default=False,
+        help="Serve /metrics, /healthz and /readyz on this port. Default: off.",
+        rich_help_panel=_MONITORING,
+    ),
+]
+MetricsHost = Annotated[
+    str,
+    typer.Option(
+        "--metrics-host",
+        envvar="PLACELOG_METRICS_HOST",
+        help="The address to serve them on; in a pod, the pod's IP.",
+        rich_help_panel=_MONITORING,
+    ),
+]
 LogLevel = Annotated[Level, typer.Option("--log-level", envvar="PLACELOG_LOG_LEVEL", rich_help_panel=_LOGGING)]
 LogLines = Annotated[LogFormat, typer.Option("--log-format", envvar="PLACELOG_LOG_FORMAT", rich_help_panel=_LOGGING)]
 
@@ -106,6 +128,8 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         lease_namespace: LeaseNamespace = None,
         lease_seconds: LeaseSeconds = 15,
         identity: Identity = None,
+        metrics_port: MetricsPort = 0,
+        metrics_host: MetricsHost = "127.0.0.1",
         log_level: LogLevel = Level.info,
         log_format: LogLines = LogFormat.text,
     ) -> None:
@@ -114,7 +138,9 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         from placelog.cli.pipeline import Election, Pipeline, open_stores, until_signalled
         from placelog.cli.policy import PolicyFile
         from placelog.kube.client import connect
+        from placelog.ops.monitor import Monitor
         from placelog.runtime.logs import log_to_stderr
+        from placelog.runtime.metrics import serving
         from placelog.runtime.tasks import first_to_end
 
         acting = [role for role in roles if not (shadow and role == "binder")]
@@ -124,17 +150,22 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         policy = PolicyFile(config if "decider" in roles else None, scheduler_name)
         election = Election(lease_namespace or _own_namespace(), lease_seconds) if leader_elect and not shadow else None
         holder = identity or f"{socket.gethostname()}_{os.getpid()}"
+        monitor = Monitor()
 
         async def serve() -> None:
             async with AsyncExitStack() as stack:
+                if metrics_port:
+                    stack.enter_context(serving(metrics_host, metrics_port, monitor.registry, monitor.health))
+                monitor.health.waiting_for = "waiting for the log and the ledger"
                 kube = await connect(kubeconfig, context, server)
                 stack.push_async_callback(kube.close)
                 stores = await open_stores(stack, Storage(log, db, cluster, data_dir), "shadow" if shadow else "live")
+                monitor.health.waiting_for = ""
                 await Pipeline(kube, *stores, cluster, holder, policy, election).run(acting)
 
         # Most objects here live long and hold no cycles, so frequent collections only cost time.
         gc.set_threshold(50_000, 20, 50)
-        uvloop.run(first_to_end(serve(), until_signalled()))
+        uvloop.run(first_to_end(serve(), until_signalled(), monitor.health.tick()))
 
     return command
 
