@@ -50,7 +50,7 @@ spec:
       containers:
         - name: db
           image: example.com/db:1
-          resources: {requests: {cpu: 2, memory: 8Gi}}
+          resources: {requests: {cpu: 1, memory: 4Gi}}
   volumeClaimTemplates:
     - metadata: {name: data}
       spec:
