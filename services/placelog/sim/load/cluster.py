@@ -1,7 +1,9 @@
 """From files to the views of a cluster that is ready to be scheduled."""
 
+import gc
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
@@ -45,6 +47,19 @@ class Cluster:
         return [view for view in self.views if isinstance(view, Node)]
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A dump is millions of containers with no cycles, which the collector would scan again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
+@_collector_paused()
 def load_cluster(paths: Sequence[str | Path], nodes: Sequence[str] = ()) -> Cluster:
     """`nodes` are descriptions such as 3x8cpu,32Gi, added to the nodes in the files."""
     inventory = read_files(paths)

@@ -72,7 +72,8 @@ class Manifest:
         except ViewError as error:
             raise self._error(str(error)) from None
         # A view holds names, labels and images, and none of those can contain these marks.
-        if found := _TEMPLATE.search(msgspec.json.encode(view)):
+        encoded = msgspec.json.encode(view)
+        if (b"{{" in encoded or b"${" in encoded) and (found := _TEMPLATE.search(encoded)):
             text = printable(found[0].decode(errors="replace"))
             raise (_holder(self.at, found[1].decode(), text) or self.at).error(f'"{text}" is {UNRENDERED}')
         return view
