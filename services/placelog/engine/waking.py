@@ -6,6 +6,7 @@ from placelog.engine.plugins import node_affinity, taint_toleration
 from placelog.engine.plugins.base import Ask
 from placelog.engine.plugins.node_resources_fit import FitTrial, demand
 from placelog.engine.plugins.pod_topology_spread import constraints_of
+from placelog.engine.plugins.volume_slots import handles_of
 from placelog.engine.preemption import awaits_victims
 from placelog.engine.queue import GANG_PREFIX, Waiting
 from placelog.engine.state import State
@@ -16,7 +17,7 @@ from placelog.model.selectors import matches
 
 NODES = 1  # a node appears or changes, or the config does
 ROOM = 2  # a pod leaves a node
-PEERS = 4  # a pod that it attracts, avoids, spreads from or shares a claim with comes or goes
+PEERS = 4  # a pod that it attracts, avoids, spreads from or shares a volume with comes or goes
 STORAGE = 8
 
 _ROOM_PLUGINS = {"NodeResourcesFit", "NodePorts", "NodeVolumeLimits", "VolumeRestrictions", "Coscheduling"}
@@ -28,7 +29,7 @@ def wakes_after(state: State, pod: Pod, decision: Decision) -> int:
     spec, profile = pod.spec, state.profile_for(pod)
     plugins = {rejection.plugin for rejection in decision.explanation.rejections}
     spreads = any(rule.hard for rule in spec.spread or (profile and profile.default_spread) or ())
-    social = spec.affinity or spec.anti_affinity or spreads or spec.claims
+    social = spec.affinity or spec.anti_affinity or spreads or spec.claims or spec.disks
     # One member cannot speak for a gang.
     gang = "Coscheduling" in plugins
     return (
@@ -84,6 +85,10 @@ def _concerns(ask: Ask, old: Pod | None, moved: list[Pod]) -> bool:
         return True
     for other in moved:
         if any(cluster.term_matches(term, other) for term in pod.spec.affinity):
+            return True
+        # A volume that a pod on the node already uses needs no new slot.
+        mounts = other.spec.claims or other.spec.disks
+        if mounts and handles_of(cluster.objects, other) & handles_of(cluster.objects, pod):
             return True
         if other.namespace == pod.namespace and (
             any(matches(rule.selector, other.labels) for rule in constraints_of(ask, hard=True))
