@@ -59,13 +59,16 @@ def constraints_of(ask: Ask, *, hard: bool) -> list[Spread]:
 
 
 def counts_toward(namespace: str, selector: Selector | None, pod: Pod) -> int:
-    return bool(selector) and pod.namespace == namespace and not pod.terminating and matches(selector, pod.labels)
+    return pod.namespace == namespace and not pod.terminating and matches(selector, pod.labels)
 
 
 def _peers(ask: Ask, rule: Spread) -> Column:
+    # As in kube-scheduler, an empty selector counts no placed pod, yet it does count the pods of a trial.
+    if not rule.selector:
+        return ask.cluster.nodes.zeros
     residents, namespace = ask.cluster.residents, ask.pod.namespace
     weigh = partial(counts_toward, namespace, rule.selector)
-    among = partial(residents.maybe_matching, rule.selector or None)
+    among = partial(residents.maybe_matching, rule.selector)
     counts = residents.count(("spread", namespace, rule.selector), weigh, among)
     return ask.cluster.nodes.zeros if counts is None else counts
 
