@@ -1,0 +1,106 @@
+"""Asking placelog about each pod of a recording, while it follows kube-scheduler's choices."""
+
+import re
+from collections import Counter
+
+from msgspec.structs import replace
+
+from placelog.engine.decide import attempt
+from placelog.engine.evolve import evolve
+from placelog.engine.filtering import Filtering
+from placelog.engine.judging import ask_for
+from placelog.engine.offline import Sandbox
+from placelog.engine.scoring import Scoring
+from placelog.model.facts import Upsert
+
+# kube-scheduler ends a whole-pod refusal with this stray error, which placelog leaves out.
+_STRAY_TAIL = re.compile(r"(?<=\.) not found$")
+
+
+def differences(recording):
+    """Yield a line for each way in which placelog's answer is not kube-scheduler's."""
+    sandbox = Sandbox(recording.config, recording.views)
+    state, nodes = sandbox.state, sandbox.state.cluster.nodes
+    pods = {view.key: view for view in recording.views if view.kind == "Pod"}
+    for number, (key, theirs) in enumerate(recording.answers.items()):
+        pod = state.pods[pods[key].uid]
+        (decision,) = attempt(state, pod, sandbox.now_ms)
+        filtering = Filtering(ask_for(state, pod))
+        found = _placed(theirs, decision, filtering) if theirs.node else _pending(theirs, decision)
+        yield from (f"{key} ({pod.spec.scheduler_name}): {difference}" for difference in found)
+        if theirs.node:
+            row = nodes.rows[theirs.node]
+            volumes = filtering.volumes(row) if row in filtering.feasible else ()
+            evolve(state, replace(decision, result="placed", node=theirs.node, volumes=volumes))
+            # Every other placement stays unconfirmed, as it must count the same either way.
+            if number % 2 and not volumes:
+                sandbox.tell(Upsert(replace(pod, node=theirs.node, decision_id=decision.id)))
+        elif decision.result != "placed":
+            evolve(state, replace(decision, node=theirs.nominated))
+
+
+def _pending(theirs, decision):
+    if decision.result == "placed":
+        yield f"kube-scheduler says {theirs.message!r}, placelog chose {decision.node}"
+        return
+    message = _STRAY_TAIL.sub("", theirs.message)
+    if decision.message != message:
+        yield f"kube-scheduler says {message!r}, placelog {decision.message!r}"
+    real = theirs.nominated, sorted(theirs.victims)
+    own = decision.node, sorted(victim.name for victim in decision.victims)
+    # The same error stops kube-scheduler from clearing the pod's nomination: see test_departures.py.
+    if real != own and message == theirs.message:
+        yield f"nominated node and victims: kube-scheduler {real}, placelog {own}"
+
+
+def _placed(theirs, decision, filtering):
+    if decision.result != "placed":
+        yield f"kube-scheduler chose {theirs.node}, placelog says {decision.message!r}"
+        return
+    nodes = filtering.ask.cluster.nodes
+    if not theirs.scores:
+        if [candidate.node for candidate in decision.explanation.candidates] != [theirs.node]:
+            yield f"kube-scheduler considers only {theirs.node}, placelog {decision.explanation.candidates}"
+        return
+    scoring = Scoring(filtering.ask, filtering.feasible)
+    ours = {candidate.node: candidate for candidate in map(scoring.candidate, range(len(scoring.rows)))}
+    if ours.keys() != theirs.scores.keys():
+        for node in sorted(ours.keys() - theirs.scores.keys()):
+            yield f"{node} is feasible only for placelog"
+        for node in sorted(theirs.scores.keys() - ours.keys()):
+            yield f"{node} is feasible only for kube-scheduler; placelog says {filtering.why_not(nodes.rows[node])}"
+        return
+    for node, candidate in ours.items():
+        scores = {name: weight * score for (name, weight), score in zip(scoring.weights, candidate.scores, strict=True)}
+        # A plugin that skips a pod adds nothing, just as one that scores 0.
+        for plugin in sorted(scores.keys() | theirs.scores[node].keys()):
+            real, own = theirs.scores[node].get(plugin, 0), scores.get(plugin, 0)
+            if real != own:
+                yield f"{plugin} on {node}: kube-scheduler {real}, placelog {own}"
+    if sum(theirs.scores[decision.node].values()) != sum(theirs.scores[theirs.node].values()):
+        yield f"placelog chose {decision.node}, which does not tie with {theirs.node}"
+
+
+class Coverage:
+    """What kube-scheduler's answers contained."""
+
+    def __init__(self):
+        self.counts = Counter()
+        self.reasons = Counter()  # pods kept pending, by reason
+        self.scores = {}  # plugin: its distinct unweighted scores
+
+    def add(self, recording):
+        weights = {profile.scheduler_name: dict(profile.scores) for profile in recording.config.profiles}
+        profiles = {view.key: view.spec.scheduler_name for view in recording.views if view.kind == "Pod"}
+        for key, answer in recording.answers.items():
+            self.counts.update(("pods", "placed" if answer.node else "pending"))
+            self.reasons.update(_reasons(answer.message))
+            for scores in answer.scores.values():
+                self.counts["scores"] += len(scores)
+                for plugin, score in scores.items():
+                    self.scores.setdefault(plugin, set()).add(score // weights[profiles[key]].get(plugin, 1))
+
+
+def _reasons(message):
+    sentence = message.partition("available: ")[2].partition(". ")[0].removesuffix(".")
+    return [re.sub(r'"[^"]*"', '"X"', item).lstrip("0123456789 ") for item in sentence.split(", ") if item]

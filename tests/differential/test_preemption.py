@@ -1,0 +1,46 @@
+"""placelog and real kube-scheduler choose the same node and victims, or give the same reason for choosing none."""
+
+import pytest
+
+from placelog.engine import preemption
+from tests.differential.comparing import differences
+from tests.differential.preemption_cases import CHOSEN, PREEMPTOR, random_case
+
+RANDOM = [random_case(seed) for seed in range(30)]
+
+
+@pytest.fixture(scope="module")
+def recording(real):
+    manifests = [manifest for case in CHOSEN + RANDOM for manifest in case.manifests]
+    return real.record(manifests, [{"schedulerName": "default-scheduler"}])
+
+
+def test_placelog_preempts_as_kube_scheduler_does(recording):
+    assert list(differences(recording)) == []
+
+
+@pytest.mark.parametrize("case", CHOSEN, ids=lambda case: case.name)
+def test_the_case_shows_what_its_name_says(recording, case):
+    answer = recording.answers[f"{case.name}/{PREEMPTOR}"]
+    if isinstance(case.expected, set):
+        assert answer.victims == case.expected
+    else:
+        assert case.expected in answer.message.partition("preemption: ")[2]
+
+
+def test_random_cases_evict_none_one_and_several(recording):
+    assert {len(recording.answers[f"{case.name}/{PREEMPTOR}"].victims) for case in RANDOM} >= {0, 1, 2, 3}
+
+
+@pytest.mark.parametrize(
+    ("part", "broken"),
+    [
+        ("_over_budget", lambda cluster, pods: set()),
+        ("_importance", lambda pod: (-pod.spec.priority, pod.name)),
+        ("_harm", lambda victims: (len(victims),)),
+        ("awaits_victims", lambda cluster, pod, node: False),
+    ],
+)
+def test_broken_preemption_is_caught(recording, monkeypatch, part, broken):
+    monkeypatch.setattr(preemption, part, broken)
+    assert any("victims" in difference for difference in differences(recording))
