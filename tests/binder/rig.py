@@ -10,7 +10,7 @@ from placelog.log.memory import MemoryLog
 from placelog.model.commands import commands_for
 from placelog.model.decisions import Decision, Victim, VolumeChoice
 from placelog.model.facts import decode_fact
-from placelog.model.rounds import Position, RoundStart, seal
+from placelog.model.rounds import RoundStart, seal
 from placelog.runtime.errors import Fenced
 
 
@@ -55,7 +55,8 @@ class Rig:
 
     async def commit(self, *decisions, notes=(), withdraw=()):
         head = await self.ledger.inner.head()
-        start = RoundStart(head.last_round + 1, self._epoch, self.clock(), Position("test", 0), "test", "", 512)
+        _, log_end = await self.log.inner.bounds()
+        start = RoundStart(head.last_round + 1, self._epoch, self.clock(), log_end, "test", "", 512)
         sealed = seal(start, (), decisions, True, head.last_hash)
         return await self.ledger.inner.commit(Commit(self._epoch, [sealed], commands_for(decisions), notes, withdraw))
 

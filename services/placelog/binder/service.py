@@ -8,6 +8,7 @@ from placelog.binder.api import Api
 from placelog.binder.bind import bind
 from placelog.binder.events import Events
 from placelog.binder.evict import evict
+from placelog.binder.gate import Gate, Rewound
 from placelog.binder.job import Complaints, Job, logger
 from placelog.binder.publisher import Publisher
 from placelog.binder.report import report
@@ -15,7 +16,7 @@ from placelog.binder.volumes import Volumes
 from placelog.kube.port import Kube
 from placelog.ledger.port import Claimed, Ledger
 from placelog.log.port import Log
-from placelog.model.facts import Outcome
+from placelog.model.facts import FORMAT_VERSION, RESTORE_WAIT_MS, Fact, LogBreak, Outcome, encode_fact
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import BadInput, Unavailable
 from placelog.runtime.retry import Backoff, until_available
@@ -44,7 +45,18 @@ class Binder:
 
     async def run(self) -> None:
         """Work until cancelled, which takes up to STOP_S more, or raise Fenced. Each call starts afresh."""
-        await _Term(*self._settings).run()
+        while True:
+            try:
+                await _Term(*self._settings).run()
+            except Rewound as error:
+                logger.warning("The ledger was restored (%s); dropped the commands in hand", error)
+                await until_available(self._announce_restore, logger)
+
+    async def _announce_restore(self) -> None:
+        """A decider that has been restarted may have no other way to know."""
+        _, log, _, clock, *_ = self._settings
+        body = LogBreak("the ledger was restored", clock() + RESTORE_WAIT_MS)
+        await log.append([encode_fact(Fact(FORMAT_VERSION, clock(), "binder", body))])
 
 
 class _Term:
@@ -58,6 +70,7 @@ class _Term:
         self._events = Events(self._api, clock, holder, self._complaints, events)
         self._volumes = Volumes(self._api, self._events)
         self._publisher = Publisher(log, ledger, clock, lambda: self._epoch)
+        self._gate = Gate(log, ledger)
 
         self._epoch = 0
         self._epoch_lock = asyncio.Lock()  # held over each call that names the epoch, as claiming may change it
@@ -138,12 +151,18 @@ class _Term:
                 self._may_claim.clear()
                 await self._may_claim.wait()
                 continue
-            self._more_commands &= not limit
-            self._more_reports &= not reports
+            if not self._gate.is_open:
+                await self._gate.open()
             async with self._epoch_lock:
+                if not self._gate.is_open or self._stopping:
+                    continue
+                self._more_commands &= not limit
+                self._more_reports &= not reports
                 try:
                     batch = await self._ledger.claim(self._epoch, limit, reports)
+                    await self._gate.claimed(any(each.command.kind != "report" for each in batch))
                 except Unavailable as error:
+                    self._gate.close()
                     await backoff.failed(error)
                     await self._renew_epoch()
                     continue
@@ -260,7 +279,7 @@ class _Term:
             await asyncio.sleep(BEAT_S)
 
     def _status(self) -> str:
-        troubles = [self._publisher.trouble] if self._publisher.trouble else []
+        troubles = [trouble for trouble in (self._publisher.trouble, self._gate.trouble) if trouble]
         waiting = [job for jobs in (self._commands, self._reports) for job in jobs.values() if job.waiting_for]
         for kind in ("bind", "evict", "volumes", "report"):
             if jobs := [job for job in waiting if job.command.kind == kind]:

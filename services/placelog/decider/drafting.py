@@ -1,9 +1,8 @@
 """Turning log records into sealed rounds. Nothing here waits, so a draft is always at a whole record."""
 
-import logging
+import re
 
-from msgspec.structs import replace
-
+from placelog.decider.aside import Reporter, as_unreadable
 from placelog.engine.decide import decide
 from placelog.engine.doubts import drain_doubts
 from placelog.engine.evolve import evolve
@@ -13,14 +12,13 @@ from placelog.ledger.restore import Restored
 from placelog.model import facts
 from placelog.model.commands import commands_for
 from placelog.model.decisions import Attempt
-from placelog.model.facts import FORMAT_VERSION, AnyBody, Fact, FactError, decode_fact, encode_fact
+from placelog.model.facts import FORMAT_VERSION, RESTORE_WAIT_MS, AnyBody, Fact, FactError, decode_fact, encode_fact
 from placelog.model.pod import Pod
 from placelog.model.rounds import Position, Round, RoundStart, seal
 from placelog.runtime.clock import Clock
 
-logger = logging.getLogger("placelog.decider")
-
 ROUND_BUDGET_MS = 50
+_COMMAND_ID = re.compile(r"[0-9]{1,18}-([0-9]{1,18})(\..*)?")
 
 
 class Poisoned(Exception):
@@ -31,60 +29,91 @@ class Poisoned(Exception):
         self.position = position
 
 
+class Outranked(Exception):
+    """The log shows that this epoch, or a later one, has been used by another decider."""
+
+    def __init__(self, epoch: int) -> None:
+        super().__init__(f"the log holds a fact of decider epoch {epoch}")
+        self.epoch = epoch
+
+
 class Draft:
-    """The state ahead of the ledger, and what must be committed to bring the ledger level."""
+    """The state ahead of the ledger, and what must be committed to bring the ledger level.
+
+    `log` holds the log's bounds before the epoch was taken, and `poisoned` what each try at folding a record raised.
+    """
 
     def __init__(
-        self, restored: Restored, position: Position, epoch: int, clock: Clock, poisoned: dict[Position, str]
+        self,
+        restored: Restored,
+        log: tuple[Position, Position],
+        epoch: int,
+        clock: Clock,
+        poisoned: dict[Position, list[str]],
     ) -> None:
-        self.restored, self.state, self.position = restored, restored.state, position
-        self._epoch, self._clock, self._poisoned = epoch, clock, poisoned
+        self.restored, self.state = restored, restored.state
+        self.position = self.state.round.position if self.state.round.number else log[0]
+        self._log_end, self._epoch, self._clock, self._poisoned = log[1], epoch, clock, poisoned
         self.facts: list[bytes] = []
         self.rounds: list[Round] = []
         self.doubts: list[tuple[str, str]] = []
         self.has_news = False  # anything but heartbeats
-        self._complaint = ""
+        self.breaks: list[str] = []  # logged once committed, as a deposed decider sees some that are not real
+        self._doubted: set[str] = set()
+        self._reporter = Reporter()
 
     def fold(self, offset: int, raw: bytes) -> None:
         at = Position(self.position.incarnation, offset)
-        try:
-            fact = decode_fact(raw)
-        except FactError as error:
-            self.note(self._set_aside(offset, str(error)))
-            return
-        if at in self._poisoned:
-            fact = replace(fact, body=self._stand_in(fact, offset, self._poisoned[at]))
-            raw = encode_fact(fact)
-        if self.state.mode == "shadow" and (witness := self._binding_in(fact)):
+        errors = self._poisoned.get(at, [])
+        if not errors:
+            try:
+                fact = decode_fact(raw)
+            except FactError as error:
+                errors = [str(error)]
+        if errors:
+            aside = self._reporter.set_aside(offset, errors[0])
+            if len(errors) > 1 or (stand_in := as_unreadable(raw, aside.error)) is None:
+                self.note(aside)  # if it was the watcher's, the hole forces a new sync
+                return
+            fact, raw = stand_in, encode_fact(stand_in)
+        if fact.source != "watcher":
+            self._look_for_a_restore(fact, at)
+        elif self.state.mode == "shadow" and (witness := self._binding_in(fact)):
             self.position = at
             self.close_round(fact.time_ms, 0, witness)
         try:
-            evolve(self.state, fact)
+            self._evolve(fact, raw)
         except Exception as error:
             raise Poisoned(at, error) from error
-        self.facts.append(raw)
-        self.has_news = self.has_news or not isinstance(fact.body, facts.Heartbeat)
 
     def note(self, body: AnyBody) -> None:
         """Fold in a fact that only the ledger will hold."""
         fact = Fact(FORMAT_VERSION, self._clock(), "decider", body, self._epoch)
+        self._evolve(fact, encode_fact(fact))
+
+    def note_restore(self, sign: str) -> None:
+        # A shadow has sent no Binding to wait for.
+        wait_ms = RESTORE_WAIT_MS if self.state.mode == "live" else 0
+        if self._clock() >= self.state.feed.void_until_ms:
+            self.note(facts.LogBreak(f"the ledger was restored: {sign}", self._clock() + wait_ms))
+
+    def _evolve(self, fact: Fact, raw: bytes) -> None:
         evolve(self.state, fact)
-        self.facts.append(encode_fact(fact))
-        self.has_news = True
+        self.facts.append(raw)
+        self.has_news = self.has_news or not isinstance(fact.body, facts.Heartbeat)
+        if isinstance(fact.body, facts.LogBreak):
+            self.breaks.append(fact.body.reason)
+            self._doubt([(id_, "it was decided before records were lost") for id_ in self._unsettled()])
 
-    def _set_aside(self, offset: int, error: str) -> facts.SetAside:
-        if error != self._complaint:
-            self._complaint = error
-            logger.warning("Set aside the log record at offset %d: %s", offset, error)
-        return facts.SetAside(offset, error)
-
-    def _stand_in(self, fact: Fact, offset: int, error: str) -> AnyBody:
-        aside = self._set_aside(offset, error)
-        if not isinstance(fact.body, facts.Upsert):
-            return aside
-        view = fact.body.object
-        node = view.node if isinstance(view, Pod) else ""
-        return facts.Unreadable(view.kind, view.uid, error, view.name, view.namespace, node)
+    def _look_for_a_restore(self, fact: Fact, at: Position) -> None:
+        if fact.source == "decider":
+            before_us = at.incarnation == self._log_end.incarnation and at.offset < self._log_end.offset
+            if fact.epoch > self._epoch or (fact.epoch == self._epoch and before_us):
+                raise Outranked(fact.epoch)
+        if isinstance(fact.body, facts.Outcome):
+            parts = _COMMAND_ID.fullmatch(fact.body.command_id)
+            if parts and int(parts[1]) > self.state.seq:
+                self.note_restore(f"it lacks command {fact.body.command_id[:50]}")
 
     def _binding_in(self, fact: Fact) -> tuple[str, str] | None:
         feed = self.state.feed
@@ -97,7 +126,17 @@ class Draft:
         return (pod.uid, pod.node) if known is not None and not known.node else None
 
     def gather_doubts(self) -> None:
-        self.doubts += drain_doubts(self.state)
+        self._doubt(drain_doubts(self.state))
+
+    def _doubt(self, doubts: list[tuple[str, str]]) -> None:
+        """Asking once is enough: the command is then withdrawn, or it is claimed and never can be."""
+        if fresh := [doubt for doubt in doubts if doubt[0] not in self._doubted]:
+            self.doubts += fresh
+            self._doubted = self._doubted.intersection(self._unsettled()) | {id_ for id_, _ in fresh}
+
+    def _unsettled(self) -> list[str]:
+        placements = [held.decision_id for held in self.state.held.values()]
+        return placements + [eviction.command_id for eviction in self.state.evicting.values()]
 
     def close_round(self, now_ms: int, window: int, witness: tuple[str, str] | None = None) -> None:
         state = self.state

@@ -4,12 +4,14 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from placelog.decider.drafting import Draft, Poisoned
+from placelog.decider.drafting import Draft, Outranked, Poisoned
 from placelog.decider.term import Term
+from placelog.engine.state import State
 from placelog.ledger.port import Ledger
 from placelog.ledger.restore import Restored, restore
 from placelog.log.port import Log
 from placelog.model.config import Config
+from placelog.model.facts import RESTORE_WAIT_MS
 from placelog.model.rounds import Position
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import Damaged, Unavailable
@@ -25,8 +27,12 @@ class Decider:
     def __init__(self, log: Log, ledger: Ledger, clock: Clock, holder: str, config: Callable[[], Config]) -> None:
         self._log, self._ledger, self._clock, self._holder, self._config = log, ledger, clock, holder, config
         self._restored: Restored | None = None  # holds committed rounds only
+        self.on_epoch: Callable[[State], None] = lambda _: None  # shows an observer the state that is led from
         self._busy = asyncio.Lock()
-        self._poisoned: dict[Position, str] = {}
+        self._poisoned: dict[Position, list[str]] = {}
+        self._outranked_by = 0
+        self._last_round = 0  # that the ledger is known to have had
+        self._restore_sign: tuple[int, str] | None = None  # when it was seen, and what
 
     async def follow(self) -> None:
         """Keep the state level with the ledger whenever `run` is not running, so that taking over is quick."""
@@ -49,30 +55,51 @@ class Decider:
                 try:
                     await self._lead_one_epoch()
                 except Poisoned as error:
-                    if error.position in self._poisoned:
-                        raise
-                    self._poisoned[error.position] = str(error)
+                    self._poisoned.setdefault(error.position, []).append(str(error))
                 except Unavailable as error:
                     if self._clock() - began_ms > _HEALTHY_TERM_MS:
                         backoff.succeeded()
                     await backoff.failed(error)
 
     async def _lead_one_epoch(self) -> None:
-        above = await self._log.highest_epoch("decider")
-        oldest, _ = await self._log.bounds()
+        above = max(await self._log.highest_epoch("decider"), self._outranked_by)
+        bounds = await self._log.bounds()
+        if above > (await self._ledger.head()).epochs["decider"]:
+            self._restore_sign = self._clock(), f"it lacks decider epoch {above}"
         # The epoch comes first: once it is taken, no earlier commit can still land.
         epoch = await self._ledger.take_epoch("decider", above, self._holder, self._clock())
         restored = await self._catch_up()
         self._restored = None
-        if restored.state.config_epoch >= epoch:
-            await self._ledger.take_epoch("decider", restored.state.config_epoch, self._holder, self._clock())
-            return
-        position = restored.state.round.position if restored.state.round.number else oldest
-        draft = Draft(restored, position, epoch, self._clock, self._poisoned)
-        await Term(draft, epoch, self._log, self._ledger, self._clock, self._config).run()
+        self.on_epoch(restored.state)
+        draft = Draft(restored, bounds, epoch, self._clock, self._poisoned)
+        self._forget_poison_before(draft.position)
+        if self._restore_sign is not None:
+            seen_ms, sign = self._restore_sign
+            if restored.state.feed.void_until_ms < seen_ms and self._clock() < seen_ms + RESTORE_WAIT_MS:
+                draft.note_restore(sign)
+        term = Term(draft, epoch, self._log, self._ledger, self._clock, self._config)
+        try:
+            if restored.state.config_epoch >= epoch:
+                raise Outranked(restored.state.config_epoch)
+            await term.run()
+        except Outranked as error:
+            # Raises Fenced if that decider has replaced us. Otherwise it is one that a restored ledger has forgotten.
+            await self._ledger.beat("decider", epoch, self._clock(), str(error))
+            self._outranked_by = error.epoch
+            self._restore_sign = self._clock(), f"it lacks decider epoch {error.epoch}"
+        finally:
+            self._last_round = term.committed_round
+
+    def _forget_poison_before(self, position: Position) -> None:
+        for at in list(self._poisoned):
+            if at.incarnation == position.incarnation and at.offset < position.offset:
+                del self._poisoned[at]
 
     async def _catch_up(self) -> Restored:
         head = await self._ledger.head()
+        if head.last_round < self._last_round:
+            self._restore_sign = self._clock(), f"it lacks round {self._last_round}"
+        self._last_round = head.last_round
         restored = self._restored
         if restored is not None and head.first_round - 1 <= restored.state.round.number <= head.last_round:
             try:

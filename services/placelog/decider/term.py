@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Sequence
 
 from placelog.decider.drafting import Draft
+from placelog.decider.syncs import SyncRequests
 from placelog.engine.snapshot import dump_state
 from placelog.ledger.port import Ledger
 from placelog.log.port import Log, PositionLost
@@ -12,7 +13,7 @@ from placelog.model.facts import FORMAT_VERSION, AnyBody, Configured, Fact, LogB
 from placelog.model.rounds import Snapshot
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import Unavailable
-from placelog.runtime.retry import Backoff, until_available
+from placelog.runtime.retry import Backoff
 
 logger = logging.getLogger("placelog.decider")
 
@@ -36,7 +37,8 @@ class Term:
         self._must_reach = 0  # the log's end once our config was in it
         self._behind = True
         self._committed_ms = self._beat_ms = 0
-        self._sync_requested = -1
+        self.committed_round = self._state.round.number
+        self._syncs = SyncRequests(self._state, ledger)
         self._status: str | None = None
         self._log_trouble = ""
         self._backoff = Backoff(logger)
@@ -57,7 +59,8 @@ class Term:
             self._draft.gather_doubts()
             if self._round_is_due():
                 await self._commit_round()
-            await self._request_sync()
+            if not self._behind:
+                await self._syncs.request_if_needed(self._clock())
             await self._report()
 
     async def _announce_config(self) -> None:
@@ -78,15 +81,23 @@ class Term:
         try:
             batch = await self._log.read(draft.position, READ_LIMIT, self._wait_s())
         except PositionLost as error:
-            draft.position = (await self._log.bounds())[0]
-            logger.warning("Log records were lost before they were read (%s); waiting for a new sync", error)
-            draft.note(LogBreak(str(error)))
-            self._announced, self._behind = None, True
+            await self._start_over(str(error))
             return
+        config = self._state.config
         for offset, raw in batch.records:
             draft.fold(offset, raw)
         draft.position = batch.next
         self._behind = len(batch.records) >= READ_LIMIT or batch.next.offset < self._must_reach
+        if self._state.config is not config and self._state.config != self._announced:
+            self._announced, self._behind = None, True  # an append that was given up on may have landed late
+
+    async def _start_over(self, why: str) -> None:
+        draft = self._draft
+        lost, draft.position = draft.position, (await self._log.bounds())[0]
+        self._announced, self._behind = None, True
+        draft.note(LogBreak(f"log records were lost before they were read: {why}"))
+        if lost.incarnation == draft.position.incarnation:
+            draft.note_restore("so it seems, as it is older than the log's oldest record")
 
     def _wait_s(self) -> float:
         if self._round_is_due():
@@ -110,7 +121,9 @@ class Term:
     async def _commit_round(self) -> None:
         self._draft.close_round(self._clock(), 0 if self._behind else self._state.free_window())
         withdrawn = await self._ledger.commit(self._draft.take_commit())
-        self._committed_ms = self._clock()
+        self._committed_ms, self.committed_round = self._clock(), self._state.round.number
+        while self._draft.breaks:
+            logger.warning("Waiting for a new sync, as %s", self._draft.breaks.pop(0))
         if self._draft.restored.since_snapshot >= max(SNAPSHOT_EVERY, len(self._state.pods) // 2):
             await self._save_snapshot()
         if withdrawn:
@@ -130,16 +143,6 @@ class Term:
             self._releasable = start.position
         except Unavailable as error:
             logger.warning("Could not save a snapshot: %s", error)
-
-    async def _request_sync(self) -> None:
-        feed = self._state.feed
-        # A watcher below the feed's epoch is ignored, so it too must take a new one.
-        above = feed.epoch if feed.broken else feed.epoch - 1
-        if above > self._sync_requested and not self._behind:
-            if feed.broken:
-                logger.warning("Facts of watcher epoch %d are missing; asking for a new sync", feed.epoch)
-            await until_available(lambda: self._ledger.request_sync(above), logger)
-            self._sync_requested = above
 
     async def _report(self) -> None:
         now_ms = self._clock()

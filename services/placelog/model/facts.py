@@ -13,6 +13,8 @@ from placelog.model.pod import Pod
 FORMAT_VERSION = 1
 # Raised when a view gains a field that decisions depend on; the decider then waits for a sync at that version.
 VIEW_VERSION = 1
+# How long after a ledger restore a Binding that it lacks may land: the binder's backoff, then the server's timeout.
+RESTORE_WAIT_MS = 45_000
 
 Role: TypeAlias = Literal["watcher", "decider", "binder"]
 Mode: TypeAlias = Literal["live", "shadow"]
@@ -118,7 +120,7 @@ class SetAside(Body, frozen=True):
 
 
 class LogBreak(Body, frozen=True):
-    """Written by the decider when records were lost to it: nothing is trusted until a new sync."""
+    """Records were lost from the log or the ledger: nothing is trusted until a new sync."""
 
     reason: str
     void_until_ms: int = 0  # after a ledger restore: Bindings that it lacks may land until then, so no sync counts
