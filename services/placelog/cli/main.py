@@ -6,11 +6,12 @@ from typing import Annotated
 
 import typer
 
-from placelog.cli import config, history, replay, serve, simulate, stack, why
+from placelog.cli import config, export, history, prune, replay, serve, shadow, simulate, stack, why
 from placelog.cli.output import print_note
 from placelog.runtime.errors import PlacelogError
 
 _RUN, _ASK, _OFFLINE = "Run", "Ask", "Offline"
+_RECORD = "The record"
 
 app = typer.Typer(
     help="A Kubernetes scheduler that can prove why.",
@@ -49,7 +50,10 @@ app.command("decider", help="Decide placements and record them in the ledger.", 
 )
 app.command("binder", help="Carry out recorded decisions.", rich_help_panel=_RUN)(serve.service_command("binder"))
 app.command(rich_help_panel=_RUN)(stack.stack)
-app.command(rich_help_panel=_OFFLINE)(replay.replay)
+app.command(rich_help_panel=_RECORD)(replay.replay)
+app.command(rich_help_panel=_RECORD)(export.export)
+app.command(rich_help_panel=_RECORD)(prune.prune)
+app.add_typer(shadow.app, name="shadow", rich_help_panel=_RECORD)
 app.command(rich_help_panel=_ASK)(why.why)
 app.command(rich_help_panel=_ASK)(history.history)
 app.command(rich_help_panel=_OFFLINE)(simulate.simulate)

@@ -1,30 +1,31 @@
 """Verification: decide every recorded round again, compare, then fold in what was recorded."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from placelog.engine.decide import decide
 from placelog.engine.evolve import apply_attempts, enter_round
 from placelog.engine.plugins.registry import ENGINE_VERSION
+from placelog.engine.snapshot import SnapshotError, load_state
 from placelog.engine.state import State
-from placelog.ledger.restore import Recording, Restored, restore
+from placelog.ledger.restore import Recording, Restored
 from placelog.model.decisions import Attempt, Decision
-from placelog.model.facts import FactError
-from placelog.model.rounds import Round
+from placelog.model.rounds import Round, Snapshot
+from placelog.replay.differences import FieldDifference, contents, differing_fields
+from placelog.replay.span import folding, raise_if_pruned, state_after
 from placelog.runtime.errors import Damaged
 
 
-@dataclass
-class Difference:
+class Difference(Struct):
     round: int
     cause: str
     recorded: Attempt | None = None
     recomputed: Attempt | None = None
+    fields: list[FieldDifference] = []
 
 
-@dataclass
-class Verification:
+class Verification(Struct):
     decisions: int = 0  # decided again and compared
-    mismatches: int = 0  # differing attempts, and breaks in the record
+    mismatches: int = 0  # differing attempts and snapshots, and breaks in the record
     rounds: int = 0
     repeats: int = 0
     first_round: int = 0
@@ -32,12 +33,11 @@ class Verification:
     # Another engine version made these, so they were folded in but not verified.
     other_version_rounds: int = 0
     other_version_decisions: int = 0
-    other_versions: list[str] = field(default_factory=list)
+    other_versions: list[str] = []
     first_difference: Difference | None = None
-
-    @property
-    def passed(self) -> bool:
-        return self.rounds > 0 and not self.mismatches
+    snapshots: int = 0  # compared with the replayed state
+    last_hash: str = ""  # of the last round, if the chain holds that far
+    passed: bool = False
 
     def differs(self, difference: Difference) -> None:
         self.mismatches += 1
@@ -53,18 +53,43 @@ async def verify(source: Recording, first: int | None = None, last: int | None =
         return result
     at = first
     try:
-        restored = await restore(source, first - 1)
+        saved = await _snapshot_rounds(source, first, last)
+        restored = await state_after(source, first - 1)
         async for recorded in source.rounds(first, last):
-            _verify_round(restored, recorded, result)
+            with folding(at):
+                _verify_round(restored, recorded, result)
+            if at in saved and (snapshot := await source.snapshot(at)) and snapshot.round == at:
+                with folding(at):
+                    _verify_snapshot(restored, snapshot, result)
             at += 1
         if at <= last:
             raise Damaged(f"round {at} is missing from the record")
-        if last == head.last_round and restored.last_hash != head.last_hash:
-            at = last
-            raise Damaged(f"round {last} is not the one that was committed last")
-    except (Damaged, FactError) as error:  # the state is unknown from here on, so nothing later can be judged
-        result.differs(Difference(at, str(error)))
+        at = last
+        await _check_end(source, last, restored.last_hash, head.last_hash if last == head.last_round else None)
+        result.last_hash = restored.last_hash
+    except Damaged as error:  # the state is unknown from here on, so nothing later can be judged
+        await raise_if_pruned(source, at)
+        if result.first_difference is None or str(error) not in result.first_difference.cause:
+            result.differs(Difference(at, str(error)))
+    result.passed = result.rounds > 0 and not result.mismatches
     return result
+
+
+async def _snapshot_rounds(source: Recording, first: int, last: int) -> set[int]:
+    numbers = set()
+    while (snapshot := await source.snapshot(last)) is not None and snapshot.round >= first:
+        numbers.add(snapshot.round)
+        last = snapshot.round - 1
+    return numbers
+
+
+async def _check_end(source: Recording, last: int, last_hash: str, committed: str | None) -> None:
+    """Only what follows a round shows whether it was sealed anew."""
+    if committed is None:
+        async for following in source.rounds(last + 1, last + 1):
+            committed = following.previous_hash
+    if committed not in (None, last_hash):
+        raise Damaged(f"round {last} is not the one that was committed: the hash chain is broken after it")
 
 
 def _verify_round(restored: Restored, recorded: Round, result: Verification) -> None:
@@ -76,17 +101,19 @@ def _verify_round(restored: Restored, recorded: Round, result: Verification) -> 
         if start.number != state.round.number + 1:
             raise
         damage = error  # raised after comparing, which can name the altered decision
-    enter_round(state, recorded)
-    if start.engine == ENGINE_VERSION:
-        result.rounds += 1
-        _compare(state, recorded, result, f"{damage}; " if damage else "")
-    else:
-        result.other_version_rounds += 1
-        result.other_version_decisions += len(recorded.decisions)
-        result.other_versions = sorted({*result.other_versions, start.engine})
-        apply_attempts(state, recorded.attempts)
-    if damage:
-        raise damage
+    try:
+        enter_round(state, recorded)
+        if start.engine == ENGINE_VERSION:
+            result.rounds += 1
+            _compare(state, recorded, result, f"{damage}; " if damage else "")
+        else:
+            result.other_version_rounds += 1
+            result.other_version_decisions += len(recorded.decisions)
+            result.other_versions = sorted({*result.other_versions, start.engine})
+            apply_attempts(state, recorded.attempts)
+    finally:
+        if damage:  # it is also the cause of whatever else went wrong
+            raise damage
     restored.passed(recorded)
 
 
@@ -100,13 +127,35 @@ def _compare(state: State, recorded: Round, result: Verification, context: str) 
             result.decisions += isinstance(theirs, Decision)
             result.repeats += not isinstance(theirs, Decision)
             if ours != theirs:
-                result.differs(Difference(number, f"{context}the engine decides otherwise", theirs, ours))
+                cause = "the engine decides otherwise" if ours else "the engine does not make this attempt"
+                fields = differing_fields(theirs, ours) if type(ours) is type(theirs) else []
+                result.differs(Difference(number, context + cause, theirs, ours, fields))
         if len(stored) < len(computed):
             result.differs(Difference(number, f"{context}the record lacks part of a gang", None, computed[len(stored)]))
         apply_attempts(state, stored)
         done += len(stored)
     state.notes.clear()
     if recorded.exhausted and (extra := next(steps, None)):
-        result.differs(
-            Difference(number, f"{context}the engine makes an attempt that is not on record", None, extra[0])
-        )
+        cause = f"{context}the engine makes an attempt that is not on record"
+        result.differs(Difference(number, cause, None, extra[0]))
+
+
+def _verify_snapshot(restored: Restored, snapshot: Snapshot, result: Verification) -> None:
+    """Snapshots are outside the hash chain, yet a restarted decider and a pruned record rest on them."""
+    number = snapshot.round
+    try:
+        stored = load_state(snapshot.data)
+    except SnapshotError as error:
+        result.differs(Difference(number, f"after round {number}, {error}"))
+        return
+    if restored.state.round.engine != ENGINE_VERSION and stored.round == restored.state.round:
+        restored.state = stored  # that version may have folded otherwise, and an upgraded decider began from here
+        return
+    result.snapshots += 1
+    fields = differing_fields(
+        contents(stored) | {"round_hash": snapshot.round_hash},
+        contents(restored.state) | {"round_hash": restored.last_hash},
+    )
+    if fields:
+        cause = f"the snapshot after round {number} is not the state that the rounds lead to"
+        result.differs(Difference(number, cause, fields=fields))

@@ -1,0 +1,154 @@
+"""The cluster as another policy would have run it, kept in step with the recorded one.
+
+Arrivals, departures and every object but the pods' placements come from the record. What follows from a recorded
+placement or preemption does not: those are the alternative's own.
+"""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from placelog.engine.decide import decide
+from placelog.engine.evolve import evolve
+from placelog.engine.offline import Sandbox
+from placelog.engine.state import State
+from placelog.model import facts
+from placelog.model.config import Config
+from placelog.model.decisions import Decision
+from placelog.model.facts import AnyBody, Delete, Upsert
+from placelog.model.pod import Pod
+from placelog.replay.moment import views_of
+
+
+class Alternative(Sandbox):
+    def __init__(self, config: Config, recorded: State) -> None:
+        self._recorded = recorded
+        views = [view for view in views_of(recorded) if not isinstance(view, Pod) or view.node or self.places(view)]
+        super().__init__(config, views)
+        self.state.cluster.closed.update(recorded.cluster.closed)
+        self.now_ms = recorded.round.time_ms
+        self._own = {uid for uid, pod in self.state.pods.items() if not pod.node}  # their nodes are chosen here
+        self._leaving = {uid for uid, pod in self.state.pods.items() if pod.preempted}  # evicted on both sides
+        self._lost: set[str] = set()  # evicted here alone, and not made again
+        # A pod evicted in the record alone lives on here, and stands in for the pod that replaced it there.
+        self._spared: set[str] = set()
+        self._unreplaced: dict[str, list[str]] = {}  # by the owner's UID
+        self._stand_ins: dict[str, str] = {}  # by the replacement's UID
+
+    def places(self, pod: Pod) -> bool:
+        """Whether the recorded scheduler answered for this pod. A shadow answers for all."""
+        return self._recorded.profile_for(pod) is not None
+
+    def has_stand_in_for(self, uid: str) -> bool:
+        return uid in self._stand_ins
+
+    def pod_changed(self, old: Pod | None, pod: Pod) -> None:
+        uid = pod.uid
+        if uid in self._lost or uid in self._spared or self._spare_if_preempted(pod, pod.terminating):
+            return
+        if uid in self._stand_ins or (old is None and self._find_stand_in(pod)):
+            return
+        known = self.state.pods.get(uid)
+        if not pod.node and known is None:
+            if self.places(pod):
+                self._own.add(uid)
+                self.tell(Upsert(replace(pod, nominated_node="")))
+            return
+        if pod.node and not pod.decision_id and self._recorded.mode == "live":
+            self._own.discard(uid)  # something else bound it, and would have here too
+        if known is not None and (uid in self._own or not pod.node):
+            pod = replace(pod, node=known.node, decision_id=known.decision_id, nominated_node=known.nominated_node)
+        self.tell(Upsert(pod))
+
+    def pod_left(self, pod: Pod, evicted: bool) -> None:
+        uid = pod.uid
+        if uid in self._spared or self._spare_if_preempted(pod, evicted, evicted):
+            return
+        uid = self._stand_ins.pop(uid, uid)
+        for marked in (self._own, self._leaving, self._lost, self._spared):
+            marked.discard(uid)
+        self.tell(Delete("Pod", uid))
+
+    def _spare_if_preempted(self, pod: Pod, going: bool, evicted: bool = False) -> bool:
+        preempted = pod.preempted or evicted or (going and pod.uid in self._recorded.evicting)
+        if not preempted or pod.uid in self._leaving or pod.uid in self._lost:
+            return False
+        uid = self._stand_ins.pop(pod.uid, pod.uid)
+        if self.state.pods.get(uid) is None:
+            return False
+        self._spared.add(pod.uid)
+        if pod.owner is not None:
+            self._unreplaced.setdefault(pod.owner.uid, []).append(uid)
+        return True
+
+    def _find_stand_in(self, pod: Pod) -> bool:
+        if pod.owner is None or pod.owner.uid not in self._unreplaced:
+            return False
+        waiting = self._unreplaced[pod.owner.uid]
+        self._stand_ins[pod.uid] = waiting.pop(0)
+        if not waiting:
+            del self._unreplaced[pod.owner.uid]
+        return True
+
+    def object_changed(self, body: AnyBody) -> None:
+        """Call it once the recorded state has folded the fact in."""
+        if isinstance(body, facts.SyncEnd):
+            for missing in self._missing(body.kind):
+                self.object_changed(Delete(body.kind, missing))
+        elif isinstance(body, Upsert | Delete | facts.Unreadable):
+            node = self.state.node_names.get(body.uid) if isinstance(body, Delete) else None
+            self.tell(body)
+            if node is not None:
+                self._displace_from(node)
+
+    def _missing(self, kind: str) -> list[str]:
+        def uids(state: State) -> set[str]:
+            closing = {uid for uid, (closer, _) in state.cluster.closed.items() if closer == kind}
+            if kind == "Node":
+                return closing | {uid for uid, _ in state.node_names.items()}
+            return closing | {view.uid for view in state.cluster.objects if view.kind == kind}
+
+        return sorted(uids(self.state) - uids(self._recorded))
+
+    def _displace_from(self, node: str) -> None:
+        """The record shows what became of the pods that it had on a removed node, but not of those only we had."""
+        for uid, pod in sorted(self.state.cluster.residents.on_node[node].items()):
+            there = self._recorded.resident(uid)
+            if uid in self._own and (there is None or there.node != node):
+                self._evict(pod)
+
+    def _evict(self, pod: Pod) -> None:
+        self.tell(Delete("Pod", pod.uid))
+        if pod.owner is not None and self.places(pod) and not pod.terminating:
+            self._own.add(pod.uid)
+            self.tell(Upsert(replace(pod, node="", decision_id="", nominated_node="", started_ms=0)))
+        else:
+            self._lost.add(pod.uid)
+
+    def run_round(self, most_attempts: int | None) -> Iterator[Decision]:
+        attempts = 0
+        self._start_round()
+        while self.state.has_work(self.now_ms):
+            for step in decide(self.state, self.now_ms):
+                if most_attempts is not None and attempts >= most_attempts:
+                    return
+                attempts += len(step)
+                for one in step:
+                    evolve(self.state, one)
+                for one in step:
+                    if isinstance(one, Decision):
+                        self._carry_out(one)
+                        yield one
+            self._start_round()
+
+    def _carry_out(self, decision: Decision) -> None:
+        for victim in decision.victims:
+            there = self._recorded.resident(victim.uid)
+            if there is not None and there.terminating and victim.uid not in self._spared:
+                self._leaving.add(victim.uid)  # the record shows how long it takes to go
+            else:
+                self._evict(self.state.pods[victim.uid])
+        if decision.result == "placed":
+            for choice in decision.volumes:
+                self._bind_claim(decision, choice)
+            self.tell(Upsert(replace(self.state.pods[decision.uid], node=decision.node, decision_id=decision.id)))

@@ -1,0 +1,89 @@
+"""What one side of a comparison adds up. Its size does not depend on the length of the record."""
+
+from collections import Counter
+
+from msgspec import Struct
+
+from placelog.engine.state import State
+from placelog.model.pod import Pod
+
+
+class Waits(Struct, frozen=True):
+    """From a pod's arrival to its placement. The percentiles are rounded down to two figures."""
+
+    median_ms: int = 0
+    p95_ms: int = 0
+    longest_ms: int = 0
+
+
+class Usage(Struct, frozen=True):
+    nodes_in_use: float
+    packing: dict[str, float]  # by resource, the percentage of those nodes' allocatable that is requested
+
+
+class Side(Struct, frozen=True):
+    placed: int
+    pending: int  # at the end
+    left_unplaced: int  # deleted while waiting
+    preemptions: int  # victims
+    waits: Waits
+    average: Usage  # over time
+    at_end: Usage
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.pending = self.left_unplaced = self.preemptions = 0
+        self._waits: Counter[int] = Counter()
+        self._longest_ms = self._sampled_ms = self._node_ms = 0
+        self._requested: Counter[str] = Counter()
+        self._allocatable: Counter[str] = Counter()
+
+    def placed_after(self, wait_ms: int) -> None:
+        wait_ms = max(wait_ms, 0)
+        step = 10 ** max(len(str(wait_ms)) - 2, 0)
+        self._waits[wait_ms - wait_ms % step] += 1
+        self._longest_ms = max(self._longest_ms, wait_ms)
+
+    def sample(self, state: State, lasted_ms: int) -> None:
+        nodes = state.cluster.nodes
+        rows = [
+            row
+            for name, pods in state.cluster.residents.on_node.items()
+            if any(map(_needs_a_node, pods.values())) and nodes.present[row := nodes.rows[name]]
+        ]
+        self._sampled_ms += lasted_ms
+        self._node_ms += len(rows) * lasted_ms
+        for resource, allocatable in nodes.allocatable.items():
+            self._allocatable[resource] += sum(allocatable[rows].tolist()) * lasted_ms
+            if resource in nodes.requested:
+                self._requested[resource] += sum(nodes.requested[resource][rows].tolist()) * lasted_ms
+
+    def side(self, state: State) -> Side:
+        end = Tally()
+        end.sample(state, 1)
+        waits = Waits(self._percentile(50), self._percentile(95), self._longest_ms)
+        average = (self if self._sampled_ms else end)._usage()
+        counts = (self._waits.total(), self.pending, self.left_unplaced, self.preemptions)
+        return Side(*counts, waits, average, end._usage())
+
+    def _percentile(self, percent: int) -> int:
+        remaining = self._waits.total() * percent / 100
+        for wait_ms, count in sorted(self._waits.items()):
+            remaining -= count
+            if remaining <= 0:
+                return wait_ms
+        return 0
+
+    def _usage(self) -> Usage:
+        packing = {
+            resource: round(100 * requested / self._allocatable[resource], 1)
+            for resource, requested in sorted(self._requested.items())
+            if requested and self._allocatable[resource] and resource != "pods"
+        }
+        return Usage(round(self._node_ms / self._sampled_ms, 1), packing)
+
+
+def _needs_a_node(pod: Pod) -> bool:
+    """Daemons and static pods are on every node, and keep none from being removed."""
+    return pod.owner is None or pod.owner.kind not in ("DaemonSet", "Node")
