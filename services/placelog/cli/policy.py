@@ -54,6 +54,12 @@ class PolicyFile:
     def _load(self) -> Config:
         config = Config() if self._path is None else load_config(self._path).require_honoured()
         names = [profile.scheduler_name for profile in config.profiles]
+        if self._scheduler_name is None and "default-scheduler" in names:
+            logger.warning(
+                "%s has a profile named default-scheduler; unless this is a shadow, or kube-scheduler is stopped, "
+                "both will place the same pods. Give another name with --scheduler-name",
+                self._path,
+            )
         if self._scheduler_name is None or self._scheduler_name in names:
             return config
         if len(names) > 1:
