@@ -27,7 +27,7 @@ def decide(state: State, now_ms: int) -> Iterator[list[Attempt]]:
     while window > 0 and state.external:
         pod = next(iter(state.external.values()))
         yield [_record(state, pod, Judgement("external", pod.node, _who_bound(pod)), state.seq + 1)]
-    while window > 0 and (entry := state.queue.head()) is not None:
+    while window > 0 and state.can_hold_more() and (entry := state.queue.head()) is not None:
         step = attempt(state, state.pods[entry.uid], now_ms)
         window -= sum(isinstance(one, Decision) and one.result == "placed" and not one.volumes for one in step)
         yield step

@@ -1,9 +1,8 @@
 """Finding commands that later facts have made wrong, so that those still unclaimed can be withdrawn."""
 
-from placelog.engine.filtering import Filtering, PluginError
+from placelog.engine.filtering import Filtering
 from placelog.engine.judging import ask_for
 from placelog.engine.state import State
-from placelog.model.decisions import decision_seq
 
 
 def drain_doubts(state: State) -> list[tuple[str, str]]:
@@ -26,7 +25,7 @@ def drain_doubts(state: State) -> list[tuple[str, str]]:
         elif "" in disturbed or held.node in disturbed or (disturbed and state.pods[uid].spec.anti_affinity):
             suspects.append(uid)
     # The latest placements give way first.
-    suspects.sort(key=lambda uid: -decision_seq(state.held[uid].decision_id))
+    suspects.sort(key=lambda uid: -int(state.held[uid].decision_id.rpartition("-")[2]))
     return doubts + _no_longer_fitting(state, suspects) if suspects else doubts
 
 
@@ -45,7 +44,7 @@ def _no_longer_fitting(state: State, uids: list[str]) -> list[tuple[str, str]]:
             try:
                 filtering = Filtering(ask_for(state, pod)._replace(cluster=fork))
                 reasons = [reason for _, reason in filtering.why_not(fork.nodes.rows[held.node])]
-            except PluginError as error:
+            except Exception as error:  # one bad pod or plugin must not stop the others
                 reasons = [str(error)]
         if reasons:
             doubts.append((held.decision_id, f"{held.node} no longer suits the pod: {', '.join(reasons)}"))

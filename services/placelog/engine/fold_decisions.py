@@ -33,7 +33,8 @@ def _parked(state: State, entry: Waiting) -> Waiting:
     if _retries_soon(entry.signature):
         failures = entry.failures + 1
         return replace(entry, parked=True, failures=failures, due_ms=now_ms + room.backoff_ms(state, failures))
-    return replace(entry, parked=True, due_ms=now_ms + state.config.retry_pending_s * 1000 if entry.wakes else 0)
+    retry_ms = 1000 * max(1, state.config.retry_pending_s)
+    return replace(entry, parked=True, due_ms=now_ms + retry_ms if entry.wakes else 0)
 
 
 def fold_repeat(state: State, repeat: Repeat) -> None:
@@ -49,7 +50,7 @@ def fold_decision(state: State, decision: Decision) -> None:
         state.external.pop(decision.uid, None)
         return
     pod = state.pods.get(decision.uid)
-    if pod is None or pod.node or decision.actual is not None:
+    if pod is None or pod.node or pod.uid in state.held or decision.actual is not None:
         return
     entry = state.queue.remove(pod.uid) or Waiting(pod.uid, pod.spec.priority, "", 0)
     if decision.result == "placed":
@@ -79,15 +80,14 @@ def _hold(state: State, pod: Pod, decision: Decision, failures: int) -> None:
     with room.reseating(state, pod.uid):
         room.set_held(state, pod, held)
     room.nominate(state, pod, "")
-    if gang := room.gang_of(state, pod):
-        state.queue.wake(gang)
 
 
 def _preempt(state: State, pod: Pod, decision: Decision) -> None:
     now_ms = state.round.time_ms
     state.eviction_times += (now_ms,) * len(decision.victims)
     for index, victim in enumerate(decision.victims):
-        if state.pods.get(victim.uid) is not None:
+        earlier = state.evicting.get(victim.uid)  # once sent, it stands whatever becomes of this one
+        if state.pods.get(victim.uid) is not None and not (earlier and earlier.sent):
             with room.reseating(state, victim.uid):
                 state.evicting[victim.uid] = Eviction(evict_command_id(decision.id, index), pod.uid)
             state.notes.append(PodPreempted(now_ms, victim.uid, decision.id))

@@ -72,6 +72,8 @@ def _upsert_node(state: State, node: Node, time_ms: int) -> None:
     old = state.cluster.nodes.get(node.name)
     if old == node:
         return
+    if state.node_names.get(node.uid) not in (None, node.name):
+        delete(state, "Node", node.uid, time_ms)
     if old is not None:
         state.node_names.pop(old.uid)
     state.node_names[node.uid] = node.name

@@ -24,10 +24,10 @@ def upsert_pod(state: State, pod: Pod, time_ms: int) -> None:
         state.pods[pod.uid] = pod
         if pod.node and (old is None or old.node != pod.node):
             _bound(state, pod, time_ms)
-        elif pod.node and old is not None and old.spec != pod.spec:
-            state.disturbed.add(pod.node)
         elif not pod.node and pod.terminating:
             room.settle(state, pod, "gone", time_ms, "the pod was deleted before it was bound")
+        elif old is not None and (old.spec, old.labels) != (pod.spec, pod.labels) and (seat := state.resident(pod.uid)):
+            state.disturbed.add(seat.node)
     if pod.finished:
         _finished(state, pod, time_ms)
     elif not pod.node and pod.uid not in state.held:
@@ -41,12 +41,10 @@ def _bound(state: State, pod: Pod, time_ms: int) -> None:
         room.settle(state, pod, "bound", time_ms)
         return
     room.settle(state, pod, "superseded", time_ms, f"something else bound the pod to {pod.node}")
-    state.queue.remove(pod.uid)
+    room.dequeue(state, pod.uid)
     room.nominate(state, pod, "")
     if state.held:
         state.disturbed.add("" if pod.spec.anti_affinity else pod.node)
-    if gang := room.gang_of(state, pod):
-        state.queue.wake(gang)
     if state.mode == "live" and state.profile_for(pod) is not None:
         state.external[pod.uid] = pod
 
@@ -79,7 +77,7 @@ def remove_pod(state: State, uid: str, time_ms: int, reason: str = "Deleted") ->
     pod = state.pods.get(uid)
     if pod is None:
         return
-    state.queue.remove(uid)
+    room.dequeue(state, uid)
     room.nominate(state, pod, "")
     with room.reseating(state, uid):
         room.settle(state, pod, "gone", time_ms, "the pod was deleted before it was seen bound")

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from placelog.engine.cluster import Cluster, Reservation
 from placelog.engine.judging import Judgement, ask_for, held_back, judge
 from placelog.engine.state import State
+from placelog.engine.waking import MIN_RESOURCES
 from placelog.model.decisions import Explanation, Rejection
 from placelog.model.pod import GANG_LABEL, Pod
 from placelog.model.workloads import PodGroup
@@ -21,7 +22,7 @@ def judge_gang(state: State, pod: Pod, queue_group: str, now_ms: int) -> list[tu
     if group is None:
         return [(pod, held_back("pending", PLUGIN, f'podgroup "{name}" not found', cluster.nodes.count))]
     placed = sum(
-        other.namespace == pod.namespace and not other.terminating
+        other.namespace == pod.namespace and not (other.terminating or other.preempted)
         for other in cluster.residents.labelled(GANG_LABEL, name)
     )
     missing = group.min_member - placed
@@ -34,7 +35,7 @@ def judge_gang(state: State, pod: Pod, queue_group: str, now_ms: int) -> list[tu
         return [(pod, held_back("pending", PLUGIN, reason, cluster.nodes.count))]
     members = sorted((state.pods[uid] for uid in uids | {pod.uid}), key=_member_order)
     if not placed and (short := _lacking(cluster, group)):
-        reason = f'the cluster lacks the {short} in the minResources of podgroup "{name}"'
+        reason = f'the cluster lacks the {short} in the {MIN_RESOURCES} of podgroup "{name}"'
         return [(member, held_back("pending", PLUGIN, reason, cluster.nodes.count)) for member in members]
     return _try_together(state, group, members, missing, now_ms)
 

@@ -15,8 +15,9 @@ T = TypeVar("T")
 # Reads a column at one row (giving an int) or at all (giving the column), so one formula serves both.
 Take: TypeAlias = Callable[[Column], Any]
 
-# Amounts are capped so that a percentage of one, or a node's sum of them, fits in 64 bits.
+# Amounts are capped so that a percentage of one fits in 64 bits, and so are a node's sums, so that they can be added.
 MAX_AMOUNT = 2**55
+_MAX_SUM = 2**60
 _PATCH_LIMIT = 24  # rows; beyond this one pass over the whole column is quicker
 
 
@@ -26,7 +27,7 @@ def stable_hash(text: str) -> int:
 
 def capped(amount: int) -> int:
     """A request past the cap stays above every allocatable amount."""
-    return min(amount, MAX_AMOUNT + 1)
+    return amount if 0 <= amount <= MAX_AMOUNT else (MAX_AMOUNT + 1) * (amount > 0)
 
 
 class Interned(NamedTuple):
@@ -52,6 +53,7 @@ class Nodes:
         self.allocatable: dict[str, Column] = {}
         self.requested: dict[str, Column] = {}  # "pods" counts the pods
         self.score_extra: dict[str, Column] = {}  # what scoring adds to `requested` for pods that name no request
+        self._excess: dict[tuple[bool, str, int], int] = {}  # what a sum has beyond the cap
         self._free_rows: list[int] = []
         self._edited: Journal[int] = Journal()
         self._touched: Journal[int] = Journal()
@@ -68,7 +70,7 @@ class Nodes:
             for table in (self.allocatable, self.requested, self.score_extra)
         )
         twin._edited, twin._touched, twin._cache = self._edited.fork(), self._touched.fork(), self._cache.fork()
-        twin._values, twin._memo = dict(self._values), dict(self._memo)
+        twin._values, twin._memo, twin._excess = dict(self._values), dict(self._memo), dict(self._excess)
         return twin
 
     @property
@@ -95,7 +97,7 @@ class Nodes:
         for column in self.allocatable.values():
             column[row] = 0
         for resource, amount in node.allocatable.items() if node else ():
-            self._column(self.allocatable, resource)[row] = min(amount, MAX_AMOUNT)
+            self._column(self.allocatable, resource)[row] = min(capped(amount), MAX_AMOUNT)
         self._edited.add(row)
         self._touched.add(row)
         self._memo = {}
@@ -103,13 +105,13 @@ class Nodes:
 
     def charge(self, row: int, spec: PodSpec, sign: int) -> None:
         """Add (1) or remove (-1) one pod's use of a node."""
-        self._column(self.requested, "pods")[row] += sign
+        self._add(self.requested, "pods", row, sign)
         for resource, amount in spec.requests.items():
             if resource != "pods":
-                self._column(self.requested, resource)[row] += sign * capped(amount)
+                self._add(self.requested, resource, row, sign * capped(amount))
         for resource, amount in spec.placed_score_requests.items():
             extra = capped(amount) - capped(spec.requests.get(resource, 0))
-            self._column(self.score_extra, resource)[row] += sign * extra
+            self._add(self.score_extra, resource, row, sign * extra)
         self._touched.add(row)
         if sign < 0:
             self._release_if_unused(row)
@@ -168,6 +170,14 @@ class Nodes:
         if column is None:
             column = table[resource] = self.zeros.copy()
         return column
+
+    def _add(self, table: dict[str, Column], resource: str, row: int, amount: int) -> None:
+        column, key = self._column(table, resource), (table is self.requested, resource, row)
+        total = column.item(row) + amount + (self._excess.pop(key, 0) if self._excess else 0)
+        if abs(total) > _MAX_SUM:
+            kept = _MAX_SUM if total > 0 else -_MAX_SUM
+            self._excess[key], total = total - kept, kept
+        column[row] = total
 
     def _release_if_unused(self, row: int) -> None:
         if self.views[row] is None and not self.used("pods")[row]:

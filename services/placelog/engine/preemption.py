@@ -35,7 +35,7 @@ def unavailable(nodes: int, reasons: Counter[str]) -> str:
 
 def awaits_victims(cluster: Cluster, pod: Pod, node: str) -> bool:
     others = cluster.residents.on_node[node].values()
-    return any(other.terminating and other.preempted and other.spec.priority < pod.spec.priority for other in others)
+    return any(other.preempted and other.spec.priority < pod.spec.priority for other in others)
 
 
 def _importance(pod: Pod) -> tuple[int, int, str]:

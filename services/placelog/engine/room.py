@@ -85,25 +85,36 @@ def group_of(state: State, pod: Pod) -> str:
         return gang
     if pod.uid in state.nominations or pod.spec.claims:
         return pod.uid
-    shape = msgspec.msgpack.encode((pod.namespace, pod.labels, pod.spec, pod.owner))
+    shape = msgspec.json.encode((pod.namespace, pod.labels, pod.spec, pod.owner))
     return hashlib.blake2b(shape, digest_size=12).hexdigest()
+
+
+def dequeue(state: State, uid: str) -> Waiting | None:
+    """A gang is packed in order, so the others may fit once a member has left or changed."""
+    entry = state.queue.remove(uid)
+    if entry is not None and entry.group.startswith(GANG_PREFIX):
+        state.queue.wake(entry.group)
+    return entry
 
 
 def enqueue(state: State, pod: Pod) -> None:
     """Make an unbound pod ready if it is ours to place, and otherwise take it out of the queue."""
-    old = state.queue.remove(pod.uid)
+    old = dequeue(state, pod.uid)
     ours = state.profile_for(pod) is not None and not pod.terminating
     if not ours:
         nominate(state, pod, "")
     elif state.mode != "shadow" or pod.unschedulable:
         # A shadow looks at a pending pod only once the real scheduler has given up on it.
         entry = old or Waiting(pod.uid, pod.spec.priority, "", state.queue.next_tick())
-        state.queue.put(replace(entry, group=group_of(state, pod), parked=False))
+        # If it fails as before, no decision will work out its wakes again, though the pod or the config has changed.
+        wakes = entry.wakes and entry.wakes | waking.concerns_of(state, pod)
+        group, priority = group_of(state, pod), pod.spec.priority
+        state.queue.put(replace(entry, priority=priority, group=group, parked=False, wakes=wakes))
 
 
 def backoff_ms(state: State, failures: int) -> int:
     doubled: int = state.config.initial_backoff_s << min(failures - 1, 20)
-    return 1000 * min(doubled, state.config.max_backoff_s)
+    return 1000 * max(1, min(doubled, state.config.max_backoff_s))
 
 
 def back_off(state: State, pod: Pod, failures: int, now_ms: int) -> None:

@@ -1,4 +1,7 @@
-"""The state as bytes. Only what was folded in is stored; columns, indexes and caches are rebuilt."""
+"""The state as bytes. Only what was folded in is stored; columns, indexes and caches are rebuilt.
+
+It is JSON, like the facts, so it can hold whatever they can: MessagePack has no integers past 64 bits.
+"""
 
 import hashlib
 
@@ -58,9 +61,7 @@ def dump_state(state: State) -> bytes:
         feed=state.feed,
         nodes=[node for node in cluster.nodes.views if node is not None],
         # Sorted so that replicas, which are much alike, compress together.
-        pods=[
-            msgspec.Raw(msgspec.msgpack.encode(pod)) for pod in sorted(state.pods.values(), key=lambda pod: pod.name)
-        ],
+        pods=[msgspec.Raw(msgspec.json.encode(pod)) for pod in sorted(state.pods.values(), key=lambda pod: pod.name)],
         objects=list(cluster.objects),
         closed=cluster.closed,
         held=state.held,
@@ -72,7 +73,7 @@ def dump_state(state: State) -> bytes:
         tick=queue.tick,
         woken=queue.woken,
     )
-    body = bytes(cramjam.zstd.compress(msgspec.msgpack.encode(stored), level=3))
+    body = bytes(cramjam.zstd.compress(msgspec.json.encode(stored), level=3))
     return _MAGIC + bytes([_VERSION]) + hashlib.sha256(body).digest() + body
 
 
@@ -83,7 +84,7 @@ def load_state(data: bytes) -> State:
     if magic != _MAGIC or hashlib.sha256(body).digest() != checksum:
         raise SnapshotError("the snapshot is damaged: its checksum does not match")
     try:
-        return _rebuild(msgspec.msgpack.decode(bytes(cramjam.zstd.decompress(body)), type=_Stored))
+        return _rebuild(msgspec.json.decode(bytes(cramjam.zstd.decompress(body)), type=_Stored))
     except (msgspec.DecodeError, cramjam.DecompressionError, KeyError) as error:
         raise SnapshotError(f"the snapshot cannot be decoded: {error}") from None
 
@@ -101,7 +102,7 @@ def _rebuild(stored: _Stored) -> State:
         cluster.nodes.put(node.name, node)
     for view in stored.objects:
         cluster.objects.put(view)
-    decoder = msgspec.msgpack.Decoder(Pod)
+    decoder = msgspec.json.Decoder(Pod)
     for raw in stored.pods:
         pod = state.compact(decoder.decode(raw))
         state.pods[pod.uid] = pod

@@ -100,6 +100,9 @@ class State:
     def free_window(self) -> int:
         return max(0, min(self.config.window - self.sending, MAX_HELD - len(self.held)))
 
+    def can_hold_more(self) -> bool:
+        return len(self.held) < MAX_HELD
+
     def has_work(self, now_ms: int) -> bool:
         if self.holdup(now_ms) or not self.free_window():
             return False
@@ -107,18 +110,23 @@ class State:
         return bool(self.external) or self.queue.head() is not None or (due is not None and due.due_ms <= now_ms)
 
     def resident(self, uid: str) -> Pod | None:
-        """The pod as it holds room, if it does: where we placed it, and as leaving once we evict it."""
+        """The pod as it holds room, if it does: where we placed it, and `preempted` while it is on its way out.
+
+        Only the watcher can say that it is terminating: that takes it out of spread counts, and our eviction may
+        yet be withdrawn or refused.
+        """
         pod = self.pods.get(uid)
         if pod is not None and not pod.node:
             held = self.held.get(uid)
             pod = None if held is None else replace(pod, node=held.node)
-        if pod is not None and uid in self.evicting:
-            return replace(pod, terminating=True, preempted=True)
-        return pod
+        if pod is None:
+            return None
+        leaving = uid in self.evicting or (pod.preempted and pod.terminating)
+        return pod if pod.preempted == leaving else replace(pod, preempted=leaving)
 
     def compact(self, pod: Pod) -> Pod:
         """The same pod, sharing its spec and labels with its replicas to save memory."""
-        key = msgspec.msgpack.encode((pod.spec, pod.labels))
+        key = msgspec.json.encode((pod.spec, pod.labels))
         shared = self._shared.get(key)
         if shared is not None:
             return replace(pod, spec=shared[0], labels=shared[1])

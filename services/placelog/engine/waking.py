@@ -12,32 +12,38 @@ from placelog.engine.queue import GANG_PREFIX, Waiting
 from placelog.engine.state import State
 from placelog.model.config import Profile
 from placelog.model.decisions import Decision
-from placelog.model.pod import Pod
+from placelog.model.pod import GANG_LABEL, Pod
 from placelog.model.selectors import matches
 
 NODES = 1  # a node appears or changes, or the config does
 ROOM = 2  # a pod leaves a node
 PEERS = 4  # a pod that it attracts, avoids, spreads from or shares a volume with comes or goes
 STORAGE = 8
+ANY_ROOM = 16  # a pod leaves any node, even one that it could not use
 
-_ROOM_PLUGINS = {"NodeResourcesFit", "NodePorts", "NodeVolumeLimits", "VolumeRestrictions", "Coscheduling"}
+MIN_RESOURCES = "minResources"
+# Pods leaving cannot change what these say of a node. Any other may only have spoken first, ahead of a lack of room.
+_FIXED_PLUGINS = {"NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "VolumeZone"}
+_FIXED_PLUGINS |= {"Cluster", "Profile", "Unreadable", "Unsupported", "Watcher"}
+
+
+def concerns_of(state: State, pod: Pod) -> int:
+    """The changes that could help this pod, whatever it was turned down for."""
+    spec, profile = pod.spec, state.profile_for(pod)
+    if GANG_LABEL in pod.labels:  # its wakes may have to stand for the other members'
+        return NODES | ROOM | PEERS | STORAGE
+    spreads = any(rule.hard for rule in spec.spread or (profile and profile.default_spread) or ())
+    social = spec.affinity or spec.anti_affinity or spreads or spec.claims or spec.disks
+    return NODES | PEERS * bool(social) | STORAGE * bool(spec.claims or spec.disks)
 
 
 def wakes_after(state: State, pod: Pod, decision: Decision) -> int:
     if decision.result == "gated":
         return 0
-    spec, profile = pod.spec, state.profile_for(pod)
-    plugins = {rejection.plugin for rejection in decision.explanation.rejections}
-    spreads = any(rule.hard for rule in spec.spread or (profile and profile.default_spread) or ())
-    social = spec.affinity or spec.anti_affinity or spreads or spec.claims or spec.disks
-    # One member cannot speak for a gang.
-    gang = "Coscheduling" in plugins
-    return (
-        NODES
-        | ROOM * bool(plugins & _ROOM_PLUGINS or decision.node)
-        | PEERS * bool(social or gang)
-        | STORAGE * bool(spec.claims or spec.disks or gang)
-    )
+    rejections = decision.explanation.rejections
+    wants_room = decision.node or any(rejection.plugin not in _FIXED_PLUGINS for rejection in rejections)
+    wants_total = any(MIN_RESOURCES in rejection.reason for rejection in rejections)
+    return concerns_of(state, pod) | ROOM * bool(wants_room) | ANY_ROOM * wants_total
 
 
 def wake_all(state: State, change: int) -> None:
@@ -51,7 +57,13 @@ def pod_moved(state: State, old: Pod | None, new: Pod | None) -> None:
     if old and new and _footprint(old) == _footprint(new):
         return
     moved = [pod for pod in (old, new) if pod is not None]
+    for pod in moved:
+        if GANG_LABEL in pod.labels:  # it counts toward its gang's quorum, whoever placed it
+            state.queue.wake(f"{GANG_PREFIX}{pod.namespace}/{pod.labels[GANG_LABEL]}")
     for oldest in state.queue.oldest_parked():
+        if new is not None and oldest.signature.startswith("shadow|"):
+            state.queue.wake(oldest.group)  # a shadow holds no room, so the room that it found may now be taken
+            continue
         # Any pod may have been kept out by the anti-affinity of the one that left.
         may_care = oldest.wakes & PEERS or (old is not None and oldest.wakes)
         if may_care and any(_is_helped(state, oldest, pod, old, moved) for pod in _speakers(state, oldest)):
@@ -59,7 +71,7 @@ def pod_moved(state: State, old: Pod | None, new: Pod | None) -> None:
 
 
 def _footprint(pod: Pod) -> tuple[object, ...]:
-    return pod.node, pod.terminating, pod.labels, pod.spec
+    return pod.node, pod.terminating, pod.preempted, pod.labels, pod.spec
 
 
 def _speakers(state: State, oldest: Waiting) -> Iterable[Pod]:
@@ -72,7 +84,7 @@ def _is_helped(state: State, entry: Waiting, pod: Pod, old: Pod | None, moved: l
     if profile is None or pod.uid == moved[0].uid:
         return False
     if old is not None:
-        if any(state.cluster.term_matches(term, pod) for term in old.spec.anti_affinity):
+        if entry.wakes & ANY_ROOM or any(state.cluster.term_matches(term, pod) for term in old.spec.anti_affinity):
             return True
         if entry.wakes & ROOM and _could_use(state, profile, pod, old.node):
             return True
