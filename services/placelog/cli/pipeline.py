@@ -6,20 +6,28 @@ import signal
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from placelog.cli.options import Storage
 from placelog.kube.lease import Lease
 from placelog.kube.port import Kube
 from placelog.ledger.open import open_ledger
+from placelog.ledger.port import Ledger
 from placelog.ledger.sql import SqlLedger
 from placelog.log.open import open_log
 from placelog.log.port import Log
 from placelog.model.config import Config
 from placelog.model.facts import Mode, Role
 from placelog.runtime.clock import wall_ms
+from placelog.runtime.errors import Unavailable
 from placelog.runtime.retry import until_available
 from placelog.runtime.tasks import first_to_end
+
+if TYPE_CHECKING:
+    from placelog.ops.monitor import Monitor
+
+T = TypeVar("T")
 
 logger = logging.getLogger("placelog.start")
 
@@ -41,26 +49,48 @@ class Pipeline:
     identity: str
     config: Callable[[], Config]
     election: Election | None  # None: lead at once, and stop if another instance takes over
+    monitor: "Monitor | None" = None
+    retain_ms: int | None = None  # the leading decider prunes what is older
 
     async def run(self, roles: Sequence[Role]) -> None:
+        if self.monitor:
+            self.monitor.started(electing=self.election is not None)
         await first_to_end(*(work for role in roles for work in self._service(role)))
 
     def _service(self, role: Role) -> list[Coroutine[Any, Any, None]]:
+        log, ledger = self._stores(role)
         # Imported here, so that only the decider's process pays for numpy.
         if role == "watcher":
             from placelog.watcher.service import Watcher
 
-            return [self._lead(role, Watcher(self.kube, self.log, self.ledger, wall_ms, self.identity).run)]
+            return [self._lead(role, Watcher(self.kube, log, ledger, wall_ms, self.identity).run)]
         if role == "binder":
             from placelog.binder.service import Binder
 
-            return [self._lead(role, Binder(self.kube, self.log, self.ledger, wall_ms, self.identity).run)]
+            return [self._lead(role, Binder(self.kube, log, ledger, wall_ms, self.identity).run)]
         from placelog.decider.service import Decider
 
-        decider = Decider(self.log, self.ledger, wall_ms, self.identity, self.config)
-        return [self._lead(role, decider.run), decider.follow()]
+        decider = Decider(log, ledger, wall_ms, self.identity, self.config)
+        if self.monitor:
+            decider.on_epoch = self.monitor.deciding
+        return [self._lead(role, lambda: self._with_retention(decider.run)), decider.follow()]
+
+    async def _with_retention(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        from placelog.replay.retention import keep_pruned
+
+        if self.retain_ms is None:
+            await work()
+        else:
+            await first_to_end(work(), keep_pruned(self.ledger, self.retain_ms, wall_ms))
+
+    def _stores(self, role: Role) -> tuple[Log, Ledger]:
+        if self.monitor:
+            return self.monitor.log(role, self.log), self.monitor.ledger(role, self.ledger)
+        return self.log, self.ledger
 
     async def _lead(self, role: Role, work: Callable[[], Awaitable[None]]) -> None:
+        if self.monitor:
+            work = partial(self.monitor.leading, role, work)
         if self.election is None:
             await work()
             return
@@ -69,16 +99,29 @@ class Pipeline:
         await lease.lead(work)
 
 
-async def open_stores(stack: AsyncExitStack, storage: Storage, mode: Mode) -> tuple[Log, SqlLedger]:
+async def open_stores(
+    stack: AsyncExitStack, storage: Storage, mode: Mode, monitor: "Monitor | None" = None
+) -> tuple[Log, SqlLedger]:
     """Wait for both. They open side by side, so that a bad URL is refused even while the other server is down."""
 
+    async def wait_for(store: str, open_it: Callable[[], Awaitable[T]]) -> T:
+        async def attempt() -> T:
+            try:
+                return await open_it()
+            except Unavailable:
+                if monitor:
+                    monitor.store_failed(store)
+                raise
+
+        return await until_available(attempt, logger)
+
     async def ledger() -> SqlLedger:
-        opened = await until_available(lambda: open_ledger(storage.db, storage.cluster, storage.data_dir, mode), logger)
+        opened = await wait_for("ledger", lambda: open_ledger(storage.db, storage.cluster, storage.data_dir, mode))
         stack.push_async_callback(opened.close)
         return opened
 
     async def log() -> Log:
-        opened = await until_available(lambda: open_log(storage.log, storage.cluster, storage.data_dir, mode), logger)
+        opened = await wait_for("log", lambda: open_log(storage.log, storage.cluster, storage.data_dir, mode))
         stack.push_async_callback(opened.close)
         return opened
 

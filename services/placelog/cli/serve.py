@@ -13,6 +13,7 @@ import typer
 
 from placelog.cli import options
 from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Storage
+from placelog.cli.replay_source import parse_span
 from placelog.runtime.errors import BadInput
 
 if TYPE_CHECKING:
@@ -46,6 +47,16 @@ SchedulerName = Annotated[
 ]
 Shadow = Annotated[
     bool, typer.Option("--shadow", envvar="PLACELOG_SHADOW", help="Only watch and record; never write to the cluster.")
+]
+Retain = Annotated[
+    str | None,
+    typer.Option(
+        "--retain",
+        envvar="PLACELOG_RETAIN",
+        metavar="SPAN",
+        help="Have the decider prune history older than this, such as 30d. Default: keep all.",
+        rich_help_panel="Storage",
+    ),
 ]
 LeaderElect = Annotated[
     bool,
@@ -124,6 +135,7 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         db: options.DbUrl = None,
         cluster: options.ClusterName = DEFAULT_CLUSTER,
         data_dir: options.DataDir = DEFAULT_DATA_DIR,
+        retain: Retain = None,
         leader_elect: LeaderElect = True,
         lease_namespace: LeaseNamespace = None,
         lease_seconds: LeaseSeconds = 15,
@@ -146,31 +158,34 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         acting = [role for role in roles if not (shadow and role == "binder")]
         if not acting:
             raise BadInput("a shadow has no binder: it never writes to the cluster")
+        retain_ms = None if retain is None else parse_span("--retain", retain)
+        if retain_ms == 0:
+            raise BadInput("--retain must be above zero; leave it out to keep all history")
         log_to_stderr(log_level, log_format == LogFormat.json)
         policy = PolicyFile(config if "decider" in roles else None, scheduler_name)
-        election = Election(lease_namespace or _own_namespace(), lease_seconds) if leader_elect and not shadow else None
+        election = Election(lease_namespace or own_namespace(), lease_seconds) if leader_elect and not shadow else None
         holder = identity or f"{socket.gethostname()}_{os.getpid()}"
-        monitor = Monitor()
+        monitor = Monitor(cluster, acting) if metrics_port else None
 
         async def serve() -> None:
             async with AsyncExitStack() as stack:
-                if metrics_port:
+                if monitor:
                     stack.enter_context(serving(metrics_host, metrics_port, monitor.registry, monitor.health))
-                monitor.health.waiting_for = "waiting for the log and the ledger"
                 kube = await connect(kubeconfig, context, server)
                 stack.push_async_callback(kube.close)
-                stores = await open_stores(stack, Storage(log, db, cluster, data_dir), "shadow" if shadow else "live")
-                monitor.health.waiting_for = ""
-                await Pipeline(kube, *stores, cluster, holder, policy, election).run(acting)
+                storage = Storage(log, db, cluster, data_dir)
+                stores = await open_stores(stack, storage, "shadow" if shadow else "live", monitor)
+                kube = monitor.kube(kube) if monitor else kube
+                await Pipeline(kube, *stores, cluster, holder, policy, election, monitor, retain_ms).run(acting)
 
         # Most objects here live long and hold no cycles, so frequent collections only cost time.
         gc.set_threshold(50_000, 20, 50)
-        uvloop.run(first_to_end(serve(), until_signalled(), monitor.health.tick()))
+        uvloop.run(first_to_end(serve(), until_signalled(), *([monitor.run()] if monitor else [])))
 
     return command
 
 
-def _own_namespace() -> str:
+def own_namespace() -> str:
     with suppress(OSError):
         return _OWN_NAMESPACE.read_text().strip()
     return "default"

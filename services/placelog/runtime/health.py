@@ -1,9 +1,7 @@
 """Whether this process is making progress. Written by the event loop, and read by the thread that serves probes."""
 
-import asyncio
 import time
 from collections.abc import Callable
-from typing import NoReturn
 
 # Above the longest that one call to a dead server takes, with its backoff: an outage must not look like a hang.
 STUCK_S = 120.0
@@ -14,12 +12,14 @@ class Health:
         self._now_s = now_s
         self._loop_s = now_s()
         self._leaders: dict[str, float] = {}  # by role: when its loop last came round
-        self.waiting_for = "starting"  # empty once the process could lead
+        self.waiting_for = "waiting for the log and the ledger"  # empty once the process could lead
 
-    async def tick(self) -> NoReturn:
-        while True:
-            self._loop_s = self._now_s()
-            await asyncio.sleep(1)
+    def tick(self) -> None:
+        """The event loop is running."""
+        self._loop_s = self._now_s()
+
+    def leads(self, role: str) -> bool:
+        return role in self._leaders
 
     def lead(self, role: str) -> None:
         self._leaders[role] = self._now_s()
@@ -29,7 +29,7 @@ class Health:
 
     def pulse(self, role: str) -> None:
         """The role's loop came round. Finding a server down counts, as a restart would not mend that."""
-        if role in self._leaders:
+        if self.leads(role):
             self._leaders[role] = self._now_s()
 
     def stuck(self) -> str:

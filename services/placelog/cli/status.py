@@ -1,0 +1,100 @@
+"""`placelog status`: how the services stand."""
+
+import asyncio
+from typing import TYPE_CHECKING
+
+import typer
+
+from placelog.cli import options
+from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Format, Storage
+from placelog.cli.output import print_json, print_line, print_table
+from placelog.runtime.clock import wall_ms
+from placelog.runtime.errors import NotFound, Unavailable
+from placelog.runtime.text import duration
+
+if TYPE_CHECKING:
+    from placelog.ops.log_probe import LogSeen
+    from placelog.ops.status import Status
+
+
+def status(
+    output: options.Output = Format.table,
+    log: options.LogUrl = None,
+    db: options.DbUrl = None,
+    cluster: options.ClusterName = DEFAULT_CLUSTER,
+    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+) -> None:
+    """Show the services, their lag and what holds them up. Exits 1 if something is wrong."""
+    found = asyncio.run(_read(Storage(log, db, cluster, data_dir)))
+    if output is Format.json:
+        print_json(found)
+    else:
+        _show(found)
+    raise typer.Exit(0 if found.ok else 1)
+
+
+async def _read(storage: Storage) -> "Status":
+    from placelog.ledger.restore import restore
+    from placelog.ops.log_probe import probe_log
+    from placelog.ops.status import read_status
+
+    ledger = await storage.read_ledger()
+    try:
+        state = (await restore(ledger)).state
+        log: LogSeen | str | None
+        try:
+            log = await probe_log(storage.log, storage.cluster, storage.data_dir, (await ledger.head()).mode)
+        except (NotFound, Unavailable) as error:
+            log = str(error) if storage.log or not storage.db else None  # --db alone is enough to ask
+        return await read_status(ledger, storage.cluster, state, log, wall_ms)
+    finally:
+        await ledger.close()
+
+
+def _show(found: "Status") -> None:
+    verdict = "all is well" if found.ok else "needs attention"
+    print_line(f"Cluster {found.cluster} ({found.mode}): {verdict}", "bold green" if found.ok else "bold red")
+    for problem in found.problems:
+        print_line(f"  - {problem}")
+    print_line()
+    print_table(
+        ["SERVICE", "STATE", "LEADER", "EPOCH", "SINCE", "LAST SEEN"],
+        [
+            [
+                one.role,
+                one.state,
+                one.holder or "-",
+                one.epoch or "-",
+                _to_seconds(one.since),
+                _ago(one.last_seen_seconds),
+            ]
+            for one in found.services
+        ],
+    )
+    print_line()
+    lag = found.lag
+    queues = ", ".join(f"{size:,} {queue}" for queue, size in found.pending.items() if size)
+    oldest = "" if lag.oldest_command_seconds is None else f", the oldest decided {_ago(lag.oldest_command_seconds)}"
+    lines = {
+        "Nodes": f"{found.nodes:,}",
+        "Pods": f"{found.pods:,}",
+        "Pending": f"{sum(found.pending.values()):,}" + (f" ({queues})" if queues else ""),
+        "Unsettled": f"{found.unsettled:,}{oldest}",
+        "Last round": f"{found.round:,}, {_ago(lag.last_round_seconds)}" if found.round else "none",
+        "Log lag": "unknown"
+        if lag.log_records is None
+        else f"{lag.log_records:,} record{'s' * (lag.log_records != 1)}",
+    }
+    if found.paused:
+        since = f"since {_to_seconds(found.paused_at)}" if found.paused_at else "yes"
+        lines["Paused"] = f"{since}; end it with `placelog resume`"
+    for label, text in lines.items():
+        print_line(f"{label:<12}{text}")
+
+
+def _ago(seconds: float | None) -> str:
+    return "-" if seconds is None else f"{duration(round(seconds * 1000))} ago"
+
+
+def _to_seconds(time: str | None) -> str:
+    return f"{time.partition('.')[0]}Z" if time else "-"

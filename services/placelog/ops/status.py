@@ -1,0 +1,130 @@
+"""How an installation stands, read from its ledger and its log."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+from placelog.engine.state import State
+from placelog.ledger.entries import CommandCount, ServiceEntry
+from placelog.ledger.sql import SqlLedger
+from placelog.model.facts import Role
+from placelog.ops.log_probe import LogSeen
+from placelog.ops.pausing import latest_pause
+from placelog.ops.tally import queue_sizes
+from placelog.runtime.clock import Clock
+from placelog.runtime.text import duration, iso_time
+
+SILENT_MS = 20_000  # four of the watcher's beats, and longer than a default Lease
+NO_ROUND_MS = 90_000  # an idle decider commits heartbeats every 30 s
+SLOW_COMMAND_MS = 60_000
+_PAUSED = "scheduling is paused"
+
+
+class Service(Struct, frozen=True):
+    role: Role
+    state: Literal["up", "waiting", "paused", "silent", "never started"]
+    holder: str | None = None
+    epoch: int = 0
+    since: str | None = None
+    last_seen_seconds: float | None = None
+    holdup: str | None = None
+
+
+class Lag(Struct, frozen=True):
+    log_records: int | None  # not yet in the ledger; None if the log was not seen
+    last_round_seconds: float | None
+    oldest_command_seconds: float | None
+
+
+class Status(Struct, frozen=True):
+    cluster: str
+    mode: str
+    ok: bool
+    problems: list[str]
+    services: list[Service]
+    paused: bool
+    paused_at: str | None
+    pause_reason: str | None
+    round: int
+    lag: Lag
+    nodes: int
+    pods: int
+    pending: dict[str, int]  # by queue
+    unsettled: int
+
+
+async def read_status(ledger: SqlLedger, cluster: str, state: State, log: LogSeen | str | None, clock: Clock) -> Status:
+    """`log` is what was seen of it, or why nothing was, or None if it was not looked for."""
+    pause = await latest_pause(ledger, state.round.number) if state.paused else None
+    beats = {entry.role: entry for entry in await ledger.services()}
+    commands, last = await ledger.command_counts(), await ledger.last_round()
+    now_ms = clock()
+
+    roles: Sequence[Role] = ("watcher", "decider", "binder") if state.mode == "live" else ("watcher", "decider")
+    services = [_service(role, beats.get(role), now_ms) for role in roles]
+    problems = [_PAUSED + (f": {pause[1]}" if pause and pause[1] else "")] if state.paused else []
+    problems += _service_problems(services)
+    if last and now_ms - last.time_ms > NO_ROUND_MS and not problems:
+        problems.append(f"no round for {duration(now_ms - last.time_ms)}; do all services use the same log?")
+    oldest_ms = _oldest_command_ms(commands)
+    if oldest_ms is not None and now_ms - oldest_ms > SLOW_COMMAND_MS:
+        problems.append(f"a Binding or eviction has been unsettled for {duration(now_ms - oldest_ms)}")
+
+    unread = None
+    if isinstance(log, str):
+        problems.append(log)
+    elif log and last and log.end.incarnation != last.position.incarnation:
+        problems.append(f"the ledger does not follow {log.name}: it is another log, or has just been recreated")
+    elif log:
+        unread = max(log.end.offset - (last.position if last else log.first).offset, 0)
+
+    return Status(
+        cluster=cluster,
+        mode=state.mode,
+        ok=not problems,
+        problems=problems,
+        services=services,
+        paused=state.paused,
+        paused_at=iso_time(pause[0]) if pause else None,
+        pause_reason=pause[1] if pause else None,
+        round=state.round.number,
+        lag=Lag(unread, _age_s(last.time_ms if last else None, now_ms), _age_s(oldest_ms, now_ms)),
+        nodes=state.cluster.nodes.count,
+        pods=len(state.pods),
+        pending=queue_sizes(state),
+        unsettled=len(state.held),
+    )
+
+
+def _service(role: Role, entry: ServiceEntry | None, now_ms: int) -> Service:
+    if entry is None:
+        return Service(role, "never started")
+    seen = entry.holder, entry.epoch, iso_time(entry.since_ms), _age_s(entry.beat_ms, now_ms)
+    if now_ms - entry.beat_ms > SILENT_MS:
+        return Service(role, "silent", *seen)
+    if entry.status == _PAUSED:
+        return Service(role, "paused", *seen)
+    return Service(role, "waiting" if entry.status else "up", *seen, entry.status or None)
+
+
+def _service_problems(services: Sequence[Service]) -> Iterator[str]:
+    for service in services:
+        if service.state == "never started":
+            yield f"no {service.role} has ever led"
+        elif service.state == "silent":
+            silent_for = duration(round((service.last_seen_seconds or 0) * 1000))
+            yield f"no {service.role} has been heard from for {silent_for}"
+        elif service.holdup:
+            yield f"the {service.role} is held up: {service.holdup}"
+
+
+def _oldest_command_ms(counts: Sequence[CommandCount]) -> int | None:
+    """Leaves out the Bindings that may be waiting for a volume, which can rightly take minutes."""
+    excused = {"queued"} if any(count.kind == "volumes" for count in counts) else set()
+    acting = (count for count in counts if count.kind in ("bind", "evict") and count.state not in excused)
+    return min((count.oldest_ms for count in acting), default=None)
+
+
+def _age_s(then_ms: int | None, now_ms: int) -> float | None:
+    return None if then_ms is None else max(now_ms - then_ms, 0) / 1000
