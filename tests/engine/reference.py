@@ -85,8 +85,12 @@ class Scene:
         return not (rule.honor_taints and untolerated(pod, node.taints, "NoSchedule", "NoExecute"))
 
     def spread_peers(self, pod, rule, node, pods):
-        here = [one for one in pods if one.node == node.name and one.namespace == pod.namespace and not one.terminating]
-        return sum(matches(rule.selector or None, one.labels) for one in here)
+        def count(pods):
+            here = [one for one in pods if (one.node, one.namespace) == (node.name, pod.namespace)]
+            return sum(matches(rule.selector, one.labels) and not one.terminating for one in here)
+
+        # Under an empty selector kube-scheduler starts from 0, yet follows the pods it imagines on or off a node.
+        return count(pods) - (0 if rule.selector else count(self.residents))
 
     def NodeUnschedulable(self, pod, node, pods):
         cordon = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
