@@ -7,6 +7,8 @@ from typing import Any
 
 import msgspec
 
+from placelog.api.app import create_app
+from placelog.api.openapi import document
 from placelog.inputs.config import config_schema
 from placelog.model.decisions import Decision
 from placelog.model.facts import Fact
@@ -19,6 +21,7 @@ def generated() -> dict[str, str]:
         "fact.schema.json": _DIALECT | msgspec.json.schema(Fact),
         "decision.schema.json": _DIALECT | msgspec.json.schema(Decision),
         "config.schema.json": config_schema(),
+        "openapi.json": document(create_app(None)),
     }
     return {name: json.dumps(schema, indent=1) + "\n" for name, schema in schemas.items()}
 

@@ -1,0 +1,65 @@
+"""The questions that may restore a state or replay rounds, as they are sent to a worker process."""
+
+from typing import TypeAlias
+
+from msgspec import Struct
+
+from placelog.query.port import FactQuery, PodRef, Questions, Visible
+
+
+class WhyJob(Struct, tag=True):
+    ref: PodRef
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.why(self.ref, visible)
+
+
+class PendingJob(Struct, tag=True):
+    namespace: str
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.pending(self.namespace, visible)
+
+
+class NodeTableJob(Struct, tag=True):
+    ref: PodRef
+    node: str
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.node_table(self.ref, self.node, visible)
+
+
+class RemediesJob(Struct, tag=True):
+    ref: PodRef
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.remedies(self.ref, visible)
+
+
+class UsageJob(Struct, tag=True):
+    at: str
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.usage(self.at, visible)
+
+
+class FactsJob(Struct, tag=True):
+    query: FactQuery
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.facts(self.query, visible)
+
+
+class CompareJob(Struct, tag=True):
+    config: bytes
+    since: str
+    until: str
+
+
+class ShadowJob(Struct, tag=True):
+    since: str
+    until: str
+
+
+Question: TypeAlias = WhyJob | PendingJob | NodeTableJob | RemediesJob | UsageJob | FactsJob
+Job: TypeAlias = Question | CompareJob | ShadowJob

@@ -1,0 +1,77 @@
+"""Query strings. An unknown parameter is refused, since a mistyped filter would otherwise match everything."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from placelog.query.port import MAX_PAGE, FactQuery, HistoryQuery, PodRef
+
+Text = Annotated[str, Field(max_length=2000)]
+Time = Annotated[Text, Field(description="A span before now, such as 2h, or an ISO 8601 time (UTC by default).")]
+Limit = Annotated[int, Field(ge=1, le=MAX_PAGE)]
+Seq = Annotated[int, Field(ge=0, le=2**53)]
+
+
+class Nothing(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+
+class InNamespace(Nothing):
+    namespace: Text = ""
+
+
+class Range(Nothing):
+    since: Time = ""
+    until: Time = ""
+
+
+class Moment(Nothing):
+    at: Time = ""
+
+
+class Named(InNamespace):
+    name: Text = ""
+    uid: Text = ""
+
+
+class Pod(Named):
+    decision: Text = Field("", description="A decision's id. By default, the pod's latest.")
+
+    def ref(self) -> PodRef:
+        return PodRef(namespace=self.namespace, name=self.name, uid=self.uid, decision=self.decision)
+
+
+class PodAndNode(Pod):
+    node: Text = Field("", description="Only this node. By default, all.")
+
+
+class Node(Nothing):
+    node: Text
+    since: Time = ""
+    limit: Limit = 100
+
+
+class Decisions(Named):
+    workload: Text = Field("", description="KIND/NAME")
+    selector: Text = Field("", description="As in kubectl -l.")
+    node: Text = ""
+    after: Seq | None = Field(None, description="Only rows after this seq. They then come oldest first.")
+
+    def query(self) -> HistoryQuery:
+        fields = self.model_dump()
+        return HistoryQuery(outcomes=tuple(fields.pop("outcome", ())), **fields)
+
+
+class History(Decisions, Range):
+    outcome: list[Text] = Field([], max_length=20, description="Any of these.")
+    limit: Limit = 100
+    before: Seq | None = Field(None, description="Only rows before this seq: the last page's `next`.")
+
+
+class Facts(Named, Range):
+    kind: list[Text] = Field([], max_length=40, description="Of object, as Pod, or of fact, as Outcome.")
+    limit: Limit = 100
+    after: Text = Field("", description="The last page's `cursor`.")
+
+    def query(self) -> FactQuery:
+        return FactQuery(kinds=tuple(self.kind), **self.model_dump(exclude={"kind"}))

@@ -1,0 +1,122 @@
+"""Serving the API, alone or beside other services in one event loop."""
+
+import asyncio
+import logging
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+
+from placelog.api.access import Reviewer
+from placelog.api.app import create_app
+from placelog.api.backend import Backend
+from placelog.api.limits import MAX_CONNECTIONS
+from placelog.api.source import Location
+from placelog.kube.port import Kube
+from placelog.runtime.errors import BadInput, Unavailable
+
+logger = logging.getLogger("placelog.api")
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # they belong to the command, which cancels us
+
+
+def needs_tokens(host: str) -> bool:
+    return not ip_address(_resolve(host, 0)[1][0]).is_loopback
+
+
+def tls_files(certificate: Path | None, key: Path | None) -> tuple[Path, Path] | None:
+    if certificate is not None and key is not None:
+        return certificate, key
+    if certificate or key:
+        raise BadInput("to serve HTTPS, give both the TLS certificate and its key")
+    return None
+
+
+async def serve_api(
+    db: str | None,
+    cluster: str,
+    data_dir: Path,
+    host: str = "127.0.0.1",
+    port: int = 8080,
+    kube: Kube | None = None,
+    tls: tuple[Path, Path] | None = None,
+    listening: Callable[[str], None] = lambda url: None,
+) -> None:
+    """Serve that ledger until cancelled. With `kube`, callers need tokens; without it, `host` must be loopback.
+
+    `tls` is a certificate and its key. Port 0 picks a free one; `listening` is given the URL.
+    """
+    family, address = _resolve(host, port)
+    is_local = ip_address(address[0]).is_loopback
+    if kube is None and not is_local:
+        raise BadInput(f"{host} is not a loopback address, so the API needs a Kubernetes API server to check tokens")
+    backend = Backend(Location(db, cluster, str(data_dir.absolute())), Reviewer(kube) if kube else None)
+    server = _Server(_config(backend, tls))
+    try:
+        listener = socket.create_server(address, family=family, backlog=MAX_CONNECTIONS)
+    except OSError as error:
+        cause = str(error.strerror).partition(" (")[0]
+        raise BadInput(f"Cannot serve the API on {host}, port {port}: {cause}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    url = f"{'https' if tls else 'http'}://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+    serving = asyncio.create_task(server.serve([listener]))
+    try:
+        try:
+            await backend.source.ledger()
+        except Unavailable as error:
+            logger.warning("%s (answering 503 until that changes)", error)
+        await backend.states.warm_up()
+        logger.info("Serving the API and the web page at %s%s", url, ", to holders of tokens" if kube else "")
+        if not is_local and not tls:
+            logger.warning("Tokens arrive unencrypted: give a TLS certificate, or put a proxy with one in front")
+        listening(url)
+        await asyncio.shield(serving)
+    finally:
+        backend.closing = server.should_exit = True
+        await backend.replays.close()
+        await asyncio.wait([serving])
+        listener.close()
+        await backend.close()
+
+
+def _config(backend: Backend, tls: tuple[Path, Path] | None) -> uvicorn.Config:
+    config = uvicorn.Config(
+        create_app(backend),
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_keep_alive=75,  # longer than a proxy's, so that the proxy closes first
+        timeout_graceful_shutdown=3,
+    )
+    config.load()
+    if tls is not None:
+        config.ssl = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            config.ssl.load_cert_chain(*tls, password="")
+        except OSError as error:
+            unusable = "they are not unencrypted PEM, or do not match"
+            cause = unusable if isinstance(error, ssl.SSLError) else error.strerror
+            raise BadInput(f"Cannot use the certificate {tls[0]} and the key {tls[1]}: {cause}") from None
+    return config
+
+
+def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError):
+        raise BadInput(f"Cannot serve the API on {host!r}: it is no address, and no name that resolves") from None
+    family, _, _, _, address = min(found, key=lambda one: one[0] != socket.AF_INET)
+    return family, address
