@@ -45,7 +45,11 @@ def _default_selector(cluster: Cluster, pod: Pod) -> Selector:
         )
     if pod.owner is not None and pod.owner.kind in _OWNERS:
         owner = cluster.objects.get(_OWNERS[pod.owner.kind], pod.owner.name, pod.namespace)
-        needs += owner.selector or () if owner else ()
+        own = owner.selector or () if owner else ()
+        if isinstance(owner, ReplicationController):
+            # Its selector is merged with the Services' as a map, so it overrules theirs key by key.
+            needs = tuple(need for need in needs if all(need.key != other.key for other in own))
+        needs += own
     return needs
 
 
