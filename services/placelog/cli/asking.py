@@ -2,20 +2,42 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
+from enum import StrEnum
 from typing import Annotated, TypeVar
 
 import typer
 
+from placelog.cli import remote
 from placelog.cli.options import Storage
+from placelog.query.parsing import parse_range
 from placelog.query.port import Questions
+from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput
+from placelog.runtime.text import iso_time
 
 T = TypeVar("T")
 
 POLL_S = 0.5
 
+
+class RowFormat(StrEnum):
+    table = "table"
+    json = "json"
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+RowOutput = Annotated[
+    RowFormat,
+    typer.Option(
+        "--output", "-o", envvar="PLACELOG_OUTPUT", help="With --follow, json is one object a line, as jsonl."
+    ),
+]
 Namespace = Annotated[str, typer.Option("--namespace", "-n", envvar="PLACELOG_NAMESPACE", help="Only this namespace.")]
+PodNamespace = Annotated[
+    str, typer.Option("--namespace", "-n", envvar="PLACELOG_NAMESPACE", help="The pod's, if not default.")
+]
 Uid = Annotated[
     str, typer.Option("--uid", envvar="PLACELOG_UID", help="Only this UID, which tells apart pods of one name.")
 ]
@@ -28,6 +50,10 @@ Follow = Annotated[bool, typer.Option("--follow", "-f", envvar="PLACELOG_FOLLOW"
 
 @asynccontextmanager
 async def open_questions(storage: Storage) -> AsyncIterator[Questions]:
+    if (server := remote.chosen.get()) is not None:
+        async with aclosing(server.connect()) as questions:
+            yield questions
+        return
     from placelog.query.ledger import LedgerQuestions
 
     ledger = await storage.read_ledger()
@@ -43,6 +69,17 @@ def ask(storage: Storage, work: Callable[[Questions], Awaitable[T]]) -> T:
             return await work(questions)
 
     return asyncio.run(run())
+
+
+def pinned(since: str, until: str) -> tuple[str, str]:
+    """Both as ISO times, so that "2h" means the same moment on every page."""
+    since_ms, until_ms = parse_range(since, until, wall_ms())
+    return "" if since_ms is None else iso_time(since_ms), "" if until_ms is None else iso_time(until_ms)
+
+
+def listed(values: list[str] | None) -> tuple[str, ...]:
+    """A flag that may be repeated, or hold several values with commas between."""
+    return tuple(part.strip() for value in values or () for part in value.split(","))
 
 
 def split_pod(text: str, namespace: str) -> tuple[str, str]:

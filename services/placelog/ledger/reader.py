@@ -18,6 +18,7 @@ from placelog.ledger.entries import (
     RoundEntry,
     ServiceEntry,
 )
+from placelog.model.rounds import RoundStart
 
 P = ParamSpec("P")
 
@@ -60,6 +61,10 @@ class Reader:
         """Newest first."""
         return await self._read(timelines.pods_on, node, namespaces, with_gone, limit)
 
+    async def pods_lately_on(self, node: str, namespaces: Collection[str] | None, limit: int) -> list[PodEntry]:
+        """The pods that are or were on the node, those that came or went last first."""
+        return await self._read(timelines.pods_lately_on, node, namespaces, limit)
+
     async def node_changes(self, node: str, since_ms: int | None = None, limit: int = 0) -> list[NodeEntry]:
         """Newest first."""
         return await self._read(timelines.changes_of, node, since_ms, limit)
@@ -81,6 +86,12 @@ class Reader:
     async def round_at(self, time_ms: int) -> RoundEntry | None:
         """The latest round at or before that time, if the state after it can still be rebuilt."""
         return await self._read(status.round_at, time_ms)
+
+    async def round_start(self, number: int) -> RoundStart | None:
+        return await self._read(status.round_start, number)
+
+    async def cluster(self) -> ClusterEntry:
+        return await self._read(status.one_cluster)
 
     async def clusters(self) -> list[ClusterEntry]:
         """Every cluster in the database."""

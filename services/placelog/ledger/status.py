@@ -7,7 +7,7 @@ from placelog.ledger.database import Session
 from placelog.ledger.entries import ClusterEntry, CommandCount, CommandEntry, RoundEntry, ServiceEntry
 from placelog.ledger.history import clamp
 from placelog.ledger.tables import clusters, commands, rounds, services, snapshots
-from placelog.model.rounds import Position
+from placelog.model.rounds import Position, RoundStart
 
 _c = commands.c
 _STATE = case((_c.result != "", "finished"), (_c.claimed_epoch != 0, "claimed"), else_="queued").label("state")
@@ -46,6 +46,17 @@ def round_at(session: Session, cluster: int, time_ms: int | None) -> RoundEntry 
     if saved := session.execute(base).first():
         return RoundEntry(saved.round, saved.time_ms, Position(saved.log_incarnation, saved.log_offset))
     return None
+
+
+def round_start(session: Session, cluster: int, number: int) -> RoundStart | None:
+    r = rounds.c
+    row = session.execute(select(r.number, r.header).where(r.cluster == cluster, r.number == clamp(number))).first()
+    return None if row is None else codec.header_of(row).start
+
+
+def one_cluster(session: Session, cluster: int) -> ClusterEntry:
+    query = select(*(clusters.c[field] for field in ClusterEntry.__struct_fields__)).where(clusters.c.id == cluster)
+    return ClusterEntry(*session.execute(query).one())
 
 
 def all_clusters(session: Session) -> list[ClusterEntry]:

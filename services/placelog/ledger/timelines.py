@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, select, text
+from sqlalchemy import ColumnElement, func, select, text
 
 from placelog.ledger import history
 from placelog.ledger.codec import AnyRow
@@ -33,6 +33,14 @@ def pods_on(
     if not with_gone:
         query = query.where((_p.gone_ms + 0).is_(None))
     return [_entry(row) for row in session.execute(query.order_by(_p.seen_ms.desc()).limit(at_most(limit)))]
+
+
+def pods_lately_on(
+    session: Session, cluster: int, node: str, namespaces: Collection[str] | None, limit: int
+) -> list[PodEntry]:
+    query = select(pods).where(_p.cluster == cluster, _p.node == node, *_within(namespaces))
+    moved_ms = func.coalesce(_p.gone_ms, _p.preempted_ms, _p.bound_ms, _p.seen_ms)
+    return [_entry(row) for row in session.execute(query.order_by(moved_ms.desc()).limit(at_most(limit)))]
 
 
 def pending_pods(session: Session, cluster: int, namespaces: Collection[str] | None, limit: int) -> list[PendingPod]:

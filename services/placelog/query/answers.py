@@ -153,6 +153,8 @@ class Why(Answer, frozen=True):
     victims: list[Victim] = []
     hidden_victims: int = 0
     actual: Actual | None = None
+    seen: str | None = None  # when placelog first saw the pod
+    latest: bool = True  # false if the pod has a later decision
 
 
 class Objection(Answer, frozen=True):
@@ -251,6 +253,7 @@ class Usage(Answer, frozen=True):
     cordoned: list[int]  # positions in `nodes`
     allocatable: dict[str, list[int]]  # by resource, "pods" among them
     requested: dict[str, list[int]]
+    partial: bool = False  # `requested` counts only the pods that the caller may see
 
 
 class Overview(Answer, frozen=True):

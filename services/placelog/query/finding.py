@@ -2,16 +2,18 @@
 
 from typing import NamedTuple
 
-from placelog.ledger.entries import DecisionEntry, PodEntry
+from placelog.ledger.entries import DecisionEntry, HistoryFilter, PodEntry
 from placelog.ledger.reader import Reader
 from placelog.query.answers import Namesake, Preemptor
 from placelog.query.parsing import check_text
 from placelog.query.port import PodRef, Visible
-from placelog.query.privacy import sees
+from placelog.query.privacy import narrowed, sees
+from placelog.query.words import some
 from placelog.runtime.errors import BadInput, NotFound
 from placelog.runtime.text import iso_time
 
 _MOST_NAMESAKES = 20
+_WORKLOADS = ("Deployment", "StatefulSet", "Job", "DaemonSet")
 
 
 class Found(NamedTuple):
@@ -47,6 +49,19 @@ def _described(ref: PodRef) -> str:
     if not ref.decision:
         return pod
     return f"decision {ref.decision}" + (f" about {pod}" if ref.name or ref.uid else "")
+
+
+async def hints(ledger: Reader, ref: PodRef, visible: Visible) -> list[str]:
+    """For a name that was not found: the same name in another namespace, or the pods of a workload called that."""
+    if not ref.name or ref.uid or ref.decision:
+        return []
+    here = narrowed(visible, ref.namespace or "default")
+    guesses = [HistoryFilter(namespaces=visible, name=ref.name)]
+    guesses += [HistoryFilter(namespaces=here, workload=f"{kind}/{ref.name}") for kind in _WORKLOADS]
+    for guess in guesses:
+        if pods := list(dict.fromkeys(entry.pod for entry in await ledger.history(guess, 3))):
+            return [f"Did you mean {some(pods)}{f' (of {guess.workload})' if guess.workload else ''}?"]
+    return []
 
 
 async def namesakes(ledger: Reader, pod: PodEntry) -> list[Namesake]:

@@ -1,29 +1,126 @@
-"""The questions, answered from one cluster's ledger."""
+"""The questions, answered from one cluster's ledger. The engine is imported only for those that need a state."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from placelog.ledger.entries import PodEntry
 from placelog.ledger.sql import SqlLedger
-from placelog.query import finding, health, history, why
-from placelog.query.answers import HistoryPage, Why
-from placelog.query.port import HistoryQuery, PodRef, Visible
+from placelog.model.config import Config
+from placelog.query import facts, finding, health, history, lookback, parsing, pending, timelines, why
+from placelog.query.answers import FactPage, HistoryPage, NodeTable, Overview, Pending, Remedies, Timeline, Usage, Why
+from placelog.query.port import FactQuery, HistoryQuery, PodRef, Visible
 from placelog.query.stages import Setting
 from placelog.runtime.clock import Clock, wall_ms
+from placelog.runtime.errors import NotFound
+from placelog.runtime.text import duration, iso_time
+
+if TYPE_CHECKING:
+    from placelog.query.states import States
 
 
 class LedgerQuestions:
-    """Implements placelog.query.port.Questions, which documents these methods. Keep one for as long as the ledger."""
+    """Implements placelog.query.port.Questions, which documents these methods.
+
+    Keep one for as long as the ledger, as it holds restored states, and use it from one event loop.
+    """
 
     def __init__(self, ledger: SqlLedger, clock: Clock = wall_ms) -> None:
         self._ledger, self._clock = ledger, clock
         self._shadow: bool | None = None
+        self._config = Config()
 
     async def history(self, query: HistoryQuery, visible: Visible = None) -> HistoryPage:
         return await history.history(self._ledger, query, visible, self._clock())
 
     async def why(self, ref: PodRef, visible: Visible = None) -> Why:
-        found = await finding.find(self._ledger, ref, visible)
-        return await why.why(self._ledger, found, await self._setting(visible), visible)
+        found = await self._find(ref, visible)
+        answer = await why.why(self._ledger, found, await self._setting(visible, _waits(found.pod)), visible)
+        if answer.stage.name != "queued":
+            return answer
+        from placelog.query.backlog import place_in_line
 
-    async def _setting(self, visible: Visible) -> Setting:
+        line = place_in_line(await self._states.latest(), answer.uid, self._clock())
+        return replace(answer, stage=replace(answer.stage, detail=f"{answer.stage.detail}; {line}")) if line else answer
+
+    async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
+        from placelog.query.table import node_table
+
+        return await node_table(self._states, await self._find(ref, visible), bool(ref.decision), node, visible)
+
+    async def remedies(self, ref: PodRef, visible: Visible = None) -> Remedies:
+        from placelog.query.remedies import remedies
+
+        found = await self._find(ref, visible)
+        return await remedies(await self._states.latest(), found.pod, visible)
+
+    async def pod_timeline(self, ref: PodRef, visible: Visible = None) -> Timeline:
+        return await timelines.pod_timeline(self._ledger, (await self._find(ref, visible)).pod, visible)
+
+    async def node_timeline(self, node: str, since: str = "", limit: int = 100, visible: Visible = None) -> Timeline:
+        since_ms = parsing.parse_time("since", since, self._clock())
+        return await timelines.node_timeline(self._ledger, node, since_ms, limit, visible)
+
+    async def pending(self, namespace: str = "", visible: Visible = None) -> Pending:
+        return await pending.pending(self._ledger, namespace, await self._setting(visible, True), visible)
+
+    async def usage(self, at: str = "", visible: Visible = None) -> Usage:
+        from placelog.query.usage import usage
+
+        at_ms = parsing.parse_time("at", at, self._clock())
+        if at_ms is None:
+            return usage(await self._states.latest(), visible)
+        if (then := await self._ledger.round_at(at_ms)) is None:
+            raise NotFound(f"the record does not reach back to {at}")
+        return usage(await self._states.after(then.number), visible)
+
+    async def overview(self, visible: Visible = None) -> Overview:
+        cluster, last = await self._ledger.cluster(), await self._ledger.last_round()
+        first = await self._ledger.round_start(cluster.first_round)
+        last_time = iso_time(last.time_ms) if last else None
+        first_time = iso_time(first.time_ms) if first else last_time
+        freshness = (await self._setting(visible)).freshness
+        rounds = cluster.first_round, cluster.last_round
+        return Overview(cluster.name, cluster.mode, first_time, last_time, *rounds, freshness)
+
+    async def facts(self, query: FactQuery, visible: Visible = None) -> FactPage:
+        return await facts.facts(self._ledger, query, visible, self._clock())
+
+    @cached_property
+    def _states(self) -> "States":
+        from placelog.query.states import States
+
+        return States(self._ledger)
+
+    async def _find(self, ref: PodRef, visible: Visible) -> finding.Found:
+        try:
+            return await finding.find(self._ledger, ref, visible)
+        except NotFound as error:
+            freshness = (await self._setting(visible)).freshness
+            text = str(error) + ("" if freshness.age_ms is None else f" as of {duration(freshness.age_ms)} ago")
+            behind = [health.problem(one) for one in freshness.services if one.role != "binder" and one.state != "up"]
+            hints = await finding.hints(self._ledger, ref, visible)
+            hints += [f"It may not have been seen yet, as {problem}." for problem in behind]
+            default = "Check the namespace, the name and --cluster. What ended long ago may have been pruned."
+            raise NotFound("\n".join([text, *(hints or [default])])) from None
+
+    async def _setting(self, visible: Visible, with_config: bool = False) -> Setting:
         if self._shadow is None:
-            self._shadow = (await self._ledger.head()).mode == "shadow"
+            self._shadow = (await self._ledger.cluster()).mode == "shadow"
+        served = await self._served() if with_config and not self._shadow else None
         now_ms = self._clock()
-        return Setting(now_ms, await health.freshness(self._ledger, self._shadow, visible, now_ms), self._shadow, None)
+        freshness = await health.freshness(self._ledger, self._shadow, visible, now_ms)
+        return Setting(now_ms, freshness, self._shadow, served)
+
+    async def _served(self) -> list[str]:
+        cluster, config = await self._ledger.cluster(), self._config
+        digest = last.config_hash if (last := await self._ledger.round_start(cluster.last_round)) else ""
+        if config.digest() != digest:
+            found = await lookback.config_of(self._ledger, digest, cluster.first_round, cluster.last_round)
+            config = self._config = found or (await self._states.latest()).config
+        return [profile.scheduler_name for profile in config.profiles]
+
+
+def _waits(pod: PodEntry) -> bool:
+    return not pod.node and pod.gone_ms is None

@@ -8,6 +8,7 @@ from placelog.query.port import MAX_PAGE
 from placelog.runtime.errors import BadInput
 
 _MAX_TEXT = 2000
+_LAST_MS = 253_402_300_799_000  # the end of the year 9999
 _UNIT_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _SPAN = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|[smhdw])")
 _KEY, _VALUE = r"[A-Za-z0-9][-\w./]*", r"[-\w.]*"
@@ -55,7 +56,8 @@ def parse_time(what: str, text: str, now_ms: int) -> int | None:
         return max(0, now_ms - round(sum(float(number) * _UNIT_MS[unit] for number, unit in _SPAN.findall(text))))
     try:
         moment = datetime.fromisoformat(text.upper())
-        return max(0, round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000))
+        time_ms = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
+        return max(0, min(time_ms, _LAST_MS))
     except (ValueError, OverflowError):
         raise BadInput(
             f"{what} {text[:80]!r}: give a span such as 90s, 2h or 1d12h, or a time such as 2026-03-01T14:00Z"

@@ -66,10 +66,13 @@ class Questions(Protocol):
     async def history(self, query: HistoryQuery, visible: Visible = None) -> HistoryPage: ...
 
     async def why(self, ref: PodRef, visible: Visible = None) -> Why:
-        """From the ledger's rows alone, so it is quick."""
+        """Quick: it restores a state only to find a queued pod's place in line."""
 
     async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
-        """Every node's verdict, or that one's, recomputed as of the decision. Restores a state."""
+        """Every node's verdict, or that one's, recomputed as of the decision. Restores a state.
+
+        A pod that still waits is judged on the latest state, unless `ref` names a decision.
+        """
 
     async def remedies(self, ref: PodRef, visible: Visible = None) -> Remedies:
         """The smallest changes that would let a pending pod fit now. Restores a state."""

@@ -4,8 +4,9 @@ import re
 
 from placelog.query.port import Visible
 
-# An exception's text can quote any object that the plugin was looking at.
-_PLUGIN_FAILURE = re.compile(r"(plugin \S+ failed): .*", re.DOTALL)
+# An exception's text can quote any object that the plugin was looking at, and the binder names the claim that won a
+# volume. No other recorded message is about anything but its own pod.
+_PRIVATE = re.compile(r"(plugin \S+ failed(?=: )|went to another claim(?=, )).*", re.DOTALL)
 
 
 def sees(visible: Visible, namespace: str) -> bool:
@@ -20,4 +21,4 @@ def narrowed(visible: Visible, namespace: str) -> Visible:
 
 def told(message: str, visible: Visible) -> str:
     """A message about a pod that the caller sees."""
-    return message if visible is None else _PLUGIN_FAILURE.sub(r"\1", message)
+    return message if visible is None else _PRIVATE.sub(r"\1", message)

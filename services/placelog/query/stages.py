@@ -32,23 +32,31 @@ def stage_of(pod: PodEntry, latest: HistoryEntry | None, commands: Sequence[Comm
         where = f"from {pod.node}" if pod.node else "before it had a node"
         return stage("gone", pod.gone_ms, f"gone {where} ({pod.gone_reason})")
     if pod.node:
-        if pod.bound_ms is None:
+        if pod.bound_ms in (None, pod.seen_ms) and not (latest and latest.outcome == "bound"):
             return stage("bound", pod.seen_ms, f"already on {pod.node} when placelog first saw it")
-        return stage("bound", pod.bound_ms, f"bound to {pod.node}" + ("" if pod.bound_by else " by another scheduler"))
+        by = "" if pod.bound_by else f" by {pod.scheduler_name}" if setting.shadow else " without placelog"
+        return stage("bound", pod.bound_ms or pod.seen_ms, f"bound to {pod.node}{by}")
     if not setting.shadow and setting.served is not None and pod.scheduler_name not in setting.served:
         detail = f"its schedulerName is {pod.scheduler_name}, and placelog serves {', '.join(setting.served)}"
         return stage("other-scheduler", pod.seen_ms, detail)
+    if setting.shadow and latest is None:
+        return stage("other-scheduler", pod.seen_ms, f"waiting for {pod.scheduler_name}", "decider", "watcher")
     outcome = latest.outcome if latest else ""
-    if latest is None or outcome in ("refused", "withdrawn", "gone", "superseded", "rejected"):
+    if latest is None or outcome in ("refused", "withdrawn", "gone", "superseded", "rejected", "external"):
         since_ms = pod.seen_ms if latest is None else latest.settled_ms or latest.time_ms
         detail = "waiting for its first decision"
         if latest is not None:
             detail = f"waiting to be decided again, as its Binding to {latest.node} was {outcome}"
-        return stage("paused" if setting.troubled("decider")[0] else "queued", since_ms, detail, "decider", "watcher")
+        if setting.troubled("decider")[0]:
+            return stage("paused", since_ms, detail, "decider", "watcher")
+        return stage("queued", since_ms, detail, "binder")
     if outcome == "shadow":
         detail = f"{pod.scheduler_name} has not bound it, although placelog finds room on {latest.node}"
         return stage("other-scheduler", latest.time_ms, detail, "decider", "watcher")
-    if outcome in ("binding", "bound"):
+    if outcome == "bound":
+        detail = f"its Binding to {latest.node} was accepted, and the watcher has yet to confirm it"
+        return stage("binding", latest.settled_ms or latest.time_ms, detail, "decider", "watcher")
+    if outcome == "binding":
         detail, roles = _binding(latest.node, commands)
         return stage("binding", latest.time_ms, detail, *roles)
     if outcome == "preempting":
@@ -68,9 +76,8 @@ def _binding(node: str, commands: Sequence[CommandEntry]) -> tuple[str, tuple[st
     if bind is None:
         return f"placed on {node}", ("binder", "decider", "watcher")
     if bind.state == "finished":
-        if bind.result == "done":
-            return f"its Binding to {node} was accepted, and the watcher has yet to confirm it", ("decider", "watcher")
-        return f"its Binding to {node} was {bind.result}, and the decider has yet to learn of it", ("decider", "binder")
+        result = {"done": "accepted", "gone": "too late"}.get(bind.result, bind.result)
+        return f"its Binding to {node} was {result}, and the decider has yet to learn of it", ("decider", "binder")
     if bind.state == "claimed":
         return f"its Binding to {node} is with the binder, and the API server has not accepted it yet", ("binder",)
     if volumes is not None and volumes.state != "finished":

@@ -31,6 +31,8 @@ async def why(ledger: Reader, found: Found, setting: Setting, visible: Visible) 
         stage=stage,
         freshness=setting.freshness,
         bound_to=pod.node,
+        seen=iso_time(pod.seen_ms),
+        latest=asked is None or latest is None or asked.entry.seq == latest.entry.seq,
         namesakes=await finding.namesakes(ledger, pod),
         preempted_by=await finding.preemptor(ledger, pod, visible),
     )
@@ -52,7 +54,7 @@ def _with_decision(answer: Why, asked: DecisionEntry, shadow: bool, visible: Vis
     ]
     return replace(
         answer,
-        node=decision.node if placed else "",
+        node=decision.node if placed else answer.node if answer.latest else "",
         message=told(message_of(decision), visible),
         id=entry.id,
         time=iso_time(entry.time_ms),

@@ -1,0 +1,219 @@
+"""The answers about one pod, for a terminal."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from placelog.cli.output import print_line, print_table
+from placelog.cli.rows import Columns, to_the_second
+from placelog.query.answers import Actual, Candidate, Freshness, Namesake, NodeTable, NodeVerdict, Remedies, Why
+from placelog.query.words import count, some
+from placelog.runtime.text import duration
+
+_HEADLINES = {
+    "other-scheduler": "has been left to another scheduler",
+    "gated": "has been gated",
+    "queued": "has been queued",
+    "paused": "has been held up",
+    "unschedulable": "has been unschedulable",
+    "error": "has been held by an error",
+    "preempting": "has been preempting",
+    "binding": "has been binding",
+}
+_PHASES = {"score": "scoring", "preempt": "preemption"}
+_LACKS = "the pod has no "
+_SHORT_NAMES = {
+    "TaintToleration": "TAINTS",
+    "NodeAffinity": "NODE-AFFINITY",
+    "NodeResourcesFit": "FIT",
+    "PodTopologySpread": "SPREAD",
+    "InterPodAffinity": "POD-AFFINITY",
+    "NodeResourcesBalancedAllocation": "BALANCE",
+    "ImageLocality": "IMAGES",
+}
+
+
+def print_why(answer: Why, remedies: Remedies | None = None) -> None:
+    print_stage(answer)
+    print_decision(answer)
+    if remedies is not None:
+        print_remedies(remedies)
+    print_freshness(answer.freshness)
+
+
+def _ago(time: str, now: str) -> str:
+    return f"{duration(int((datetime.fromisoformat(now) - datetime.fromisoformat(time)).total_seconds() * 1000))} ago"
+
+
+def print_stage(answer: Why) -> None:
+    stage, now = answer.stage, answer.freshness.now
+    if stage.name in _HEADLINES:
+        print_line(f"{answer.pod} {_HEADLINES[stage.name]} for {duration(stage.for_ms)}: {stage.detail}", "bold yellow")
+    elif stage.name == "bound":
+        print_line(f"{answer.pod} was {stage.detail}, {_ago(stage.since, now)}", "bold green")
+    else:
+        print_line(f"{answer.pod} is {stage.detail}, since {_ago(stage.since, now)}", "bold")
+    if by := answer.preempted_by:
+        who = f"{by.pod} (decision {by.decision})" if by.pod else "a pod of another namespace"
+        print_line(f"It was preempted {_ago(by.time, now)} by {who}.", "yellow")
+    about = [answer.workload, f"uid {answer.uid}", f"first seen {_ago(answer.seen, now)}" if answer.seen else ""]
+    print_line(", ".join(filter(None, about)), "dim")
+    print_namesakes(answer.namesakes)
+
+
+def print_namesakes(namesakes: Sequence[Namesake]) -> None:
+    if namesakes:
+        others = [f"{one.uid} (seen {to_the_second(one.seen)})" for one in namesakes]
+        print_line(f"Other pods of this name, for --uid: {some(others)}", "dim")
+
+
+def print_decision(answer: Why) -> None:
+    if answer.time is None:
+        return
+    now, outcome = answer.freshness.now, answer.outcome
+    remarks = [_ago(answer.time, now), "" if answer.latest else "not the pod's latest"]
+    if answer.repeats and answer.last_tried:
+        remarks.append(f"tried {count(answer.repeats, 'more time')}, last {_ago(answer.last_tried, now)}")
+    print_line()
+    heading = f"Decision {answer.id} at {to_the_second(answer.time)} ({'; '.join(filter(None, remarks))})"
+    print_line(f"{heading}: {outcome}" + (f" ({answer.outcome_message})" if answer.outcome_message else ""), "bold")
+    if answer.reconstructed:
+        print_line(f"Reconstructed in shadow mode: {answer.scheduler} decides, and this is what placelog would do.")
+    print_line(answer.message)
+    if answer.actual is not None:
+        print_line(_how_it_ranked(answer.actual, answer), "" if answer.actual.rank else "yellow")
+    _print_scores(_contestants(answer))
+    if ruled_out := [one for one in answer.rejections if one.nodes]:
+        print_line()
+        ruled_out.sort(key=lambda one: -one.nodes)
+        print_table(
+            ("NODES", "RULED OUT BY", "REASON"), [(f"{one.nodes:,}", one.plugin, one.reason) for one in ruled_out]
+        )
+    _print_victims(answer)
+    _print_skipped(answer)
+
+
+def _how_it_ranked(actual: Actual, answer: Why) -> str:
+    chose = f"{answer.scheduler} chose {actual.node}"
+    if not actual.rank:
+        return f"{chose}, which placelog finds infeasible: {', '.join(actual.reasons)}"
+    if actual.node == answer.node:
+        return f"{chose} too."
+    if actual.rank == 1:
+        return f"{chose}, which ties for the best score."
+    return f"{chose}, which placelog ranks {actual.rank} of {answer.feasible}."
+
+
+def _contestants(answer: Why) -> list[tuple[str, Candidate | Actual | NodeVerdict]]:
+    actual = answer.actual
+    scored: list[Candidate | Actual] = list(answer.candidates)
+    if actual is not None and actual.scores and all(one.node != actual.node for one in scored):
+        scored.append(actual)
+    marks = {answer.node: " (chosen)"} | ({actual.node: " (actual)"} if actual else {})
+    return [(one.node + marks.get(one.node, ""), one) for one in scored]
+
+
+def _print_scores(contestants: Sequence[tuple[str, Candidate | Actual | NodeVerdict]]) -> None:
+    if not contestants or not contestants[0][1].scores:
+        return
+    rows = [
+        [score.plugin, score.weight, *(one.scores[position].score for _, one in contestants)]
+        for position, score in enumerate(contestants[0][1].scores)
+    ]
+    print_line()
+    totals = ["weighted total", "", *(one.total for _, one in contestants)]
+    print_table(["SCORE (0-100)", "WEIGHT", *(label for label, _ in contestants)], [*rows, totals])
+
+
+def _print_victims(answer: Why) -> None:
+    if not answer.victims and not answer.hidden_victims:
+        return
+    print_line()
+    print_line(f"To make room on {answer.nominated_node}, it evicts:")
+    for victim in answer.victims:
+        budget = ", against its disruption budget" if victim.violates_budget else ""
+        print_line(f"  {victim.pod} (priority {victim.priority}{budget})")
+    if answer.hidden_victims:
+        print_line(f"  {count(answer.hidden_victims, 'pod')} of other namespaces")
+
+
+def _print_skipped(answer: Why) -> None:
+    by_cause: dict[str, dict[str, None]] = {}
+    for step in answer.steps:
+        if step.skipped:
+            whole_phase = all(other.skipped == step.skipped for other in answer.steps if other.phase == step.phase)
+            name = _PHASES.get(step.phase, step.plugin) if whole_phase else step.plugin
+            by_cause.setdefault(step.skipped, {})[name] = None
+    if not by_cause:
+        return
+    print_line()
+    lacks = [cause for cause in by_cause if cause.startswith(_LACKS)]
+    for cause, names in by_cause.items():
+        if cause not in lacks:
+            print_line(f"Skipped {', '.join(names)}: {cause}", "dim")
+    if lacks:
+        skipped = (f"{cause.removeprefix(_LACKS)} ({', '.join(by_cause[cause])})" for cause in lacks)
+        print_line(f"Skipped, as {_LACKS}{', no '.join(skipped)}", "dim")
+
+
+def print_node_table(table: NodeTable, one_node: bool = False) -> None:
+    print_line()
+    when = f"as of decision {table.id}, at" if table.id else "on the latest state, of"
+    print_line(f"Recomputed {when} {to_the_second(table.time)}", "bold")
+    for note in table.notes:
+        print_line(note, "yellow")
+    if one_node:
+        _print_verdict(table.nodes[0], table.best)
+        return
+    fitting = [verdict for verdict in table.nodes if verdict.feasible]
+    print_line(f"{len(fitting):,} of {count(len(table.nodes), 'node')} fit.")
+    if fitting:
+        print_line()
+        plugins = [f"{_SHORT_NAMES.get(one.plugin, one.plugin)} x{one.weight}" for one in fitting[0].scores]
+        rows = [
+            [str(one.rank), one.node + " (chosen)" * one.chosen, str(one.total), *(str(s.score) for s in one.scores)]
+            for one in fitting
+        ]
+        Columns(["RANK", "NODE", "TOTAL", *plugins]).print(rows)
+    if refused := [[one.node, why.plugin, why.detail] for one in table.nodes for why in one.objections]:
+        print_line()
+        Columns(["NODE", "RULED OUT BY", "BECAUSE"], cut=False).print(refused)
+
+
+def _print_verdict(verdict: NodeVerdict, best: NodeVerdict | None) -> None:
+    if not verdict.feasible or best is None:
+        print_line(f"{verdict.node} does not fit:")
+        for objection in verdict.objections:
+            print_line(f"  {objection.plugin}: {objection.detail}")
+        return
+    if verdict.node == best.node:
+        print_line(f"{verdict.node} fits, and {'was chosen' if verdict.chosen else 'comes first'}.")
+    elif verdict.total == best.total:
+        print_line(f"{verdict.node} fits and ties with {best.node}; a hash of the pod's UID and the names decides.")
+    else:
+        gap = f"{count(abs(best.total - verdict.total), 'point')} {'behind' if verdict.total < best.total else 'above'}"
+        print_line(f"{verdict.node} fits, and ranks {verdict.rank}: {gap} {best.node}.")
+    shown = {one.node: one for one in (verdict, best)}.values()
+    _print_scores([(one.node + " (chosen)" * one.chosen, one) for one in shown])
+
+
+def print_remedies(found: Remedies) -> None:
+    print_line()
+    if not found.remedies:
+        print_line(found.note)
+        return
+    print_line("What would help (each checked on a copy of the cluster):", "bold")
+    for remedy in found.remedies:
+        unnamed = [node for node in remedy.examples if node not in remedy.text.replace(",", " ").split()]
+        more = ", ..." if remedy.fits > len(remedy.examples) else ""
+        print_line(f"  {remedy.text}" + (f" ({', '.join(remedy.examples)}{more})" if unnamed else ""), "green")
+
+
+def print_freshness(freshness: Freshness) -> None:
+    print_line()
+    age = "Nothing is on record yet" if freshness.age_ms is None else f"This data is {duration(freshness.age_ms)} old"
+    if not freshness.problems:
+        print_line(f"{age}; {', '.join(one.role for one in freshness.services)} are up.", "dim")
+        return
+    print_line(f"{age}.", "yellow")
+    for problem in freshness.problems:
+        print_line(f"{problem[0].upper()}{problem[1:]}.", "yellow")

@@ -1,0 +1,48 @@
+"""The pods that have no node, grouped by cause."""
+
+from placelog.ledger import entries
+from placelog.ledger.reader import Reader
+from placelog.query import words
+from placelog.query.answers import Pending, PendingGroup, PendingPod, StageName
+from placelog.query.parsing import check_text
+from placelog.query.port import Visible
+from placelog.query.privacy import narrowed, told
+from placelog.query.stages import Setting, stage_of
+from placelog.runtime.text import iso_time
+
+PODS_LISTED = 100  # of each group
+
+_CAUSES: dict[StageName, str] = {
+    "queued": "waiting for a decision",
+    "paused": "waiting for the decider",
+    "preempting": "waiting for lower-priority pods to leave",
+    "binding": "placed, and waiting for the Binding to take effect",
+}
+
+
+async def pending(ledger: Reader, namespace: str, setting: Setting, visible: Visible) -> Pending:
+    check_text(namespace=namespace)
+    waiting = await ledger.pending_pods(narrowed(visible, namespace))
+    by_cause: dict[tuple[StageName, str], list[entries.PodEntry]] = {}
+    for one in waiting:
+        by_cause.setdefault(_cause(one, setting, visible), []).append(one.pod)
+    groups = [
+        PendingGroup(stage, cause, len(pods), [_listed(pod, setting.now_ms) for pod in pods[:PODS_LISTED]])
+        for (stage, cause), pods in by_cause.items()
+    ]
+    return Pending(len(waiting), sorted(groups, key=lambda group: -group.count), setting.freshness)
+
+
+def _cause(one: entries.PendingPod, setting: Setting, visible: Visible) -> tuple[StageName, str]:
+    stage = stage_of(one.pod, one.latest, (), setting).name
+    if stage == "other-scheduler":
+        found_room = one.latest is not None and one.latest.outcome == "shadow"
+        return stage, f"left to {one.pod.scheduler_name}" + (", although placelog finds room" if found_room else "")
+    if stage in _CAUSES or one.latest is None:
+        return stage, _CAUSES[stage]
+    return stage, words.cause(told(one.latest.message, visible))
+
+
+def _listed(pod: entries.PodEntry, now_ms: int) -> PendingPod:
+    waited_ms = max(0, now_ms - pod.seen_ms)
+    return PendingPod(f"{pod.namespace}/{pod.name}", pod.uid, pod.workload, iso_time(pod.seen_ms), waited_ms)

@@ -1,0 +1,172 @@
+"""The smallest changes that let a pending pod fit. Objections suggest them, and the engine judges each on a fork."""
+
+import asyncio
+import dataclasses
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice, product
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from placelog.engine import room
+from placelog.engine.filtering import PluginError
+from placelog.engine.gangs import judge_gang
+from placelog.engine.judging import Judgement, ask_for, judge
+from placelog.engine.state import State
+from placelog.ledger.entries import PodEntry
+from placelog.model.pod import Pod
+from placelog.query import fixes, words
+from placelog.query.answers import Change, Remedies, Remedy
+from placelog.query.fixes import Fix
+from placelog.query.objections import Inspector, Way
+from placelog.query.port import Visible
+from placelog.query.privacy import told
+from placelog.runtime.text import iso_time
+
+MOST_CHANGES = 3
+MOST_OFFERED = 6
+_MOST_TRIED = 16  # for each number of changes
+_MOST_WAYS = 32  # for each node
+
+
+class _Idea(NamedTuple):
+    fixes: Way
+    nodes: Sequence[str] = ()  # those that it is made for
+
+
+class _Trial(NamedTuple):
+    fits: int
+    examples: list[str]
+    whole_gang: bool
+    first: Judgement
+
+
+async def remedies(state: State, entry: PodEntry, visible: Visible) -> Remedies:
+    def answer(found: list[Remedy], note: str = "") -> Remedies:
+        name = f"{entry.namespace}/{entry.name}"
+        return Remedies(name, entry.uid, iso_time(state.round.time_ms), found, told(note, visible))
+
+    pod = state.pods.get(entry.uid)
+    if pod is None or pod.node or pod.terminating or pod.uid in state.held:
+        return answer([], "The pod is not waiting for a node.")
+    needed = _whatever_the_node(state, pod)
+    plain = _try(state, pod, _Idea(needed))
+    if plain.fits:
+        if needed:
+            return answer([_remedy(_Idea(needed), plain)])
+        return answer([], f"It fits on {words.count(plain.fits, 'node')} as it is, and needs only another try.")
+    try:
+        ideas = _ideas(*_first_misfit(state, pod, needed), visible)
+    except PluginError as error:
+        return answer([], f"The nodes cannot be judged: {error}.")
+    for size in range(1, MOST_CHANGES + 1):
+        found = []
+        for idea in islice((idea for idea in ideas if len(idea.fixes) == size), _MOST_TRIED):
+            await asyncio.sleep(0)  # each trial is short, but together they would hold up other requests
+            whole = idea._replace(fixes=needed + idea.fixes)
+            if (trial := _try(state, pod, whole)).fits:
+                found.append(_remedy(*_least_cut(state, pod, whole, trial)))
+        if found:
+            return answer(sorted(found, key=lambda remedy: -remedy.fits)[:MOST_OFFERED])
+    if refusals := [one.reason for one in plain.first.explanation.rejections if not one.nodes]:
+        return answer([], f"This must be mended first: {refusals[0]}.")
+    return answer([], f"No {MOST_CHANGES} changes to its requests or rules would do: it needs another node or volume.")
+
+
+def _whatever_the_node(state: State, pod: Pod) -> Way:
+    needed: list[Fix] = [fixes.Ungate()] if pod.spec.gates else []
+    if state.profile_for(pod) is None:
+        needed.append(fixes.NameScheduler(state.config.profiles[0].scheduler_name))
+    return tuple(needed)
+
+
+def _members(state: State, pod: Pod) -> list[Pod]:
+    """The pod, and those that must be placed with it."""
+    uids = state.queue.gangs.get(room.gang_of(state, pod), set()) | {pod.uid}
+    return sorted((state.pods[uid] for uid in uids), key=lambda one: (-one.spec.priority, one.created_ms, one.name))
+
+
+def _changed(state: State, pod: Pod, idea: _Idea) -> State:
+    fork = state.fork()
+    for fix in idea.fixes:
+        for member in _members(state, pod):
+            member = fork.pods[member.uid]
+            fork.pods[member.uid] = replace(member, spec=fix.on_pod(member.spec))
+        for name in idea.nodes:
+            if (node := fork.cluster.nodes.get(name)) and (changed := fix.on_node(node)) is not node:
+                fork.cluster.nodes.put(name, changed)
+    return fork
+
+
+def _try(state: State, pod: Pod, idea: _Idea) -> _Trial:
+    fork = _changed(state, pod, idea)
+    pod, now_ms = fork.pods[pod.uid], state.round.time_ms
+    gang = room.gang_of(fork, pod)
+    together = judge_gang(fork, pod, gang, now_ms) if gang else None
+    first = together[0][1] if together else judge(fork, ask_for(fork, pod), now_ms, preempt=False)
+    if first.result != "placed":
+        return _Trial(0, [], bool(together), first)
+    if together:
+        nodes = sorted({judgement.node for _, judgement in together})
+        return _Trial(len(nodes), nodes[:3], True, first)
+    return _Trial(first.explanation.feasible, [one.node for one in first.explanation.candidates], False, first)
+
+
+def _first_misfit(state: State, pod: Pod, needed: Way) -> tuple[State, Pod]:
+    """In a gang, what must change shows only once the members that do fit have taken their room."""
+    fork = _changed(state, pod, _Idea(needed))
+    for member in _members(fork, fork.pods[pod.uid]):
+        judgement = judge(fork, ask_for(fork, member), state.round.time_ms, preempt=False)
+        if judgement.result != "placed":
+            return fork, member
+        fork.cluster.residents.add(replace(member, node=judgement.node))
+    return fork, fork.pods[pod.uid]
+
+
+def _ideas(state: State, pod: Pod, visible: Visible) -> list[_Idea]:
+    """Each distinct set of changes that would open some node, those that open most nodes first."""
+    inspector = Inspector(ask_for(state, pod), visible)
+    groups: dict[frozenset[Fix], list[tuple[float, str, Way]]] = {}
+    for node in sorted(filter(None, state.cluster.nodes.views), key=lambda node: node.name):
+        for way in _ways_onto([finding.ways for finding in inspector.findings(node)]):
+            groups.setdefault(frozenset(way), []).append((sum(fix.size for fix in way), node.name, way))
+    ideas = []
+    for options in sorted(groups.values(), key=len, reverse=True):
+        size, nearest, way = min(options, key=lambda option: option[:2])
+        one_node = any(isinstance(fix, fixes.FreeRoom) for fix in way)
+        ideas.append(_Idea(way, [nearest] if one_node else [name for cost, name, _ in options if cost <= size]))
+    return ideas
+
+
+def _ways_onto(choices: list[tuple[Way, ...]]) -> Iterator[Way]:
+    if not 0 < len(choices) <= MOST_CHANGES:
+        return
+    for choice in islice(product(*choices), _MOST_WAYS):
+        way = tuple(dict.fromkeys(chain(*choice)))
+        if not {fixes.AskLess, fixes.FreeRoom} <= set(map(type, way)):
+            yield way
+
+
+def _least_cut(state: State, pod: Pod, idea: _Idea, trial: _Trial) -> tuple[_Idea, _Trial]:
+    """A gang's members all shrink, so each may keep more than the room that was left for the last."""
+    cut = next((fix for fix in idea.fixes if isinstance(fix, fixes.AskLess)), None)
+    if cut is None or not trial.whole_gang:
+        return idea, trial
+    step = 2**20 if words.is_bytes(cut.resource) else 1
+    fitting, failing = cut.amount // step, -(-cut.asked // step)
+    while failing - fitting > 1:
+        middle = (fitting + failing) // 2
+        lighter = dataclasses.replace(cut, amount=middle * step)
+        candidate = idea._replace(fixes=tuple(lighter if fix == cut else fix for fix in idea.fixes))
+        if (result := _try(state, pod, candidate)).fits:
+            fitting, idea, trial = middle, candidate, result
+        else:
+            failing = middle
+    return idea, trial
+
+
+def _remedy(idea: _Idea, trial: _Trial) -> Remedy:
+    changes = [Change(fix.kind, fix.text(idea.nodes)) for fix in idea.fixes]
+    changes.sort(key=lambda change: change.text.startswith("if "))  # "with … and if …" reads better than the reverse
+    fits = f"{'the whole gang fits' if trial.whole_gang else 'fits'} on {words.count(trial.fits, 'node')}"
+    return Remedy(f"{fits} {' and '.join(change.text for change in changes)}", changes, trial.fits, trial.examples)

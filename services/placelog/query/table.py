@@ -1,0 +1,98 @@
+"""The verdict on every node, recomputed."""
+
+import numpy as np
+from msgspec.structs import replace
+
+from placelog.engine import room
+from placelog.engine.filtering import PluginError
+from placelog.engine.judging import ask_for, obstacle
+from placelog.engine.plugins.base import Ask
+from placelog.engine.plugins.registry import ENGINE_VERSION
+from placelog.engine.scoring import Scoring, lottery
+from placelog.engine.state import State
+from placelog.ledger.entries import DecisionEntry
+from placelog.model.decisions import Decision
+from placelog.model.pod import GANG_LABEL
+from placelog.query.answers import NodeTable, NodeVerdict
+from placelog.query.finding import Found
+from placelog.query.objections import Inspector
+from placelog.query.parsing import check_text
+from placelog.query.port import Visible
+from placelog.query.privacy import told
+from placelog.query.states import States
+from placelog.query.why import scores_of
+from placelog.runtime.errors import NotFound, PlacelogError
+from placelog.runtime.text import iso_time
+
+
+async def node_table(states: States, found: Found, as_named: bool, only: str, visible: Visible) -> NodeTable:
+    """A pod that still waits is judged on the latest state, unless its decision was named."""
+    check_text(node=only)
+    entry, asked = found.pod, found.asked
+    if asked and not as_named and not entry.node and entry.gone_ms is None:
+        asked = asked if asked.entry.outcome in ("binding", "bound") else None
+    state = await (states.before(asked.entry) if asked else states.latest())
+    name, when = f"{entry.namespace}/{entry.name}", iso_time(state.round.time_ms)
+    if (pod := state.pods.get(entry.uid)) is None:
+        raise NotFound(f"pod {name} is gone, and placelog never judged the nodes for it")
+    if only and state.cluster.nodes.get(only) is None:
+        raise NotFound(f"there was no node {only} at {when}")
+    if resident := state.resident(pod.uid):
+        state.cluster.residents.remove(resident)
+    ask = ask_for(state, replace(pod, node=""))
+    try:
+        inspector = Inspector(ask, visible)
+        ranked = _ranked(inspector, ask, asked.decision if asked else None)
+    except PluginError as error:
+        raise PlacelogError(told(str(error), visible)) from None
+    fitting = {verdict.node for verdict in ranked}
+    views = [view for view in state.cluster.nodes.views if view and only in ("", view.name)]
+    refused = [
+        NodeVerdict(view.name, False, objections=[finding.objection for finding in inspector.findings(view)])
+        for view in views
+        if view.name not in fitting
+    ]
+    refused.sort(key=lambda verdict: (len(verdict.objections), verdict.node))
+    best = next((verdict for verdict in ranked if verdict.chosen), ranked[0] if ranked else None)
+    verdicts = [verdict for verdict in ranked if only in ("", verdict.node)] + refused
+    notes = [told(note, visible) for note in _notes(state, ask, asked, resident is not None)]
+    return NodeTable(name, pod.uid, asked.entry.id if asked else "", when, verdicts, best, notes)
+
+
+def _ranked(inspector: Inspector, ask: Ask, decision: Decision | None) -> list[NodeVerdict]:
+    rows = inspector.filtering.feasible
+    if not len(rows):
+        return []
+    chosen = decision.node if decision and decision.result in ("placed", "shadow") else ""
+    scoring = Scoring(ask, rows)
+    order = np.lexsort((lottery(ask.cluster.nodes, ask.pod.uid, rows), scoring.totals))[::-1]
+    verdicts: list[NodeVerdict] = []
+    for place, position in enumerate(order.tolist(), 1):
+        node, total, scores = (one := scoring.candidate(position)).node, one.total, one.scores
+        rank = verdicts[-1].rank if verdicts and verdicts[-1].total == total else place
+        verdicts.append(NodeVerdict(node, True, node == chosen, rank, total, scores_of(scoring.weights, scores)))
+    return verdicts
+
+
+def _notes(state: State, ask: Ask, asked: DecisionEntry | None, placed_by_others: bool) -> list[str]:
+    pod, notes = ask.pod, []
+    if asked and state.round.engine != ENGINE_VERSION:
+        notes.append(
+            f"Engine version {state.round.engine} made this decision and version {ENGINE_VERSION} recomputed it, "
+            "so the two may differ."
+        )
+    if placed_by_others:
+        notes.append("placelog did not place this pod; this is how it would judge the nodes with the pod taken off.")
+    elif state.profile_for(pod) is None:
+        notes.append(f"The pod is for {pod.spec.scheduler_name}; this is how placelog would judge the nodes.")
+    if held := obstacle(state, ask, state.round.time_ms):
+        notes.append(f"Whatever the nodes, the pod is held back: {held.explanation.rejections[0].reason}.")
+    if nominated := state.nominations.get(pod.uid):
+        notes.append(f"A preemption nominated {nominated}, which is taken as soon as it fits, whatever the scores.")
+    if room.gang_of(state, pod) and not placed_by_others:
+        gang = f"The pod is of gang {pod.labels[GANG_LABEL]}"
+        if asked and asked.decision.result == "placed":
+            notes.append(f"{gang}; the members decided before it already hold their room here.")
+        else:
+            notes.append(f"{gang}, which must fit whole; here it is judged alone.")
+    return notes
