@@ -50,15 +50,22 @@ class FactsJob(Struct, tag=True):
         return await questions.facts(self.query, visible)
 
 
-class CompareJob(Struct, tag=True):
-    config: bytes
+class Span(Struct):
     since: str
     until: str
+    first_round: int | None
+    last_round: int | None
+
+
+class CompareJob(Struct, tag=True):
+    config: bytes
+    span: Span
+    examples: int
 
 
 class ShadowJob(Struct, tag=True):
-    since: str
-    until: str
+    span: Span
+    grace_ms: int
 
 
 Question: TypeAlias = WhyJob | PendingJob | NodeTableJob | RemediesJob | UsageJob | FactsJob

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from placelog.api.jobs import Span
 from placelog.query.port import MAX_PAGE, FactQuery, HistoryQuery, PodRef
 
 Text = Annotated[str, Field(max_length=2000)]
@@ -23,6 +24,22 @@ class InNamespace(Nothing):
 class Range(Nothing):
     since: Time = ""
     until: Time = ""
+
+
+class Rounds(Range):
+    first_round: Seq | None = None
+    last_round: Seq | None = None
+
+    def span(self) -> Span:
+        return Span(self.since, self.until, self.first_round, self.last_round)
+
+
+class Comparing(Rounds):
+    examples: int = Field(10, ge=0, le=MAX_PAGE, description="Pods to name for each kind of difference.")
+
+
+class Shadowing(Rounds):
+    grace_ms: Seq = Field(30_000, description="How long the real scheduler may take to use room that appears.")
 
 
 class Moment(Nothing):

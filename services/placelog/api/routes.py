@@ -98,7 +98,7 @@ async def history_stream(
     request: Request,
     last_event_id: Annotated[params.Seq | None, Header()] = None,
 ) -> Response:
-    """New decisions, as `decision` events that each hold a HistoryRow. A `problem` event ends the stream."""
+    """Each new HistoryRow as a `decision` event, and as `settled` once its Binding is. A `problem` ends the stream."""
     questions, query = await backend.source.questions(), wanted.query()
     newest = await newest_seq(questions)
     await questions.history(structs.replace(query, after=newest), access.namespaces)  # refuses a bad filter
@@ -166,21 +166,21 @@ async def facts(wanted: Annotated[params.Facts, Query()], backend: Shared, acces
 
 @router.post("/replay/compare", responses=answers("ReplayComparison"), openapi_extra=CONFIG_BODY)
 async def replay_compare(
-    wanted: Annotated[params.Range, Query()], backend: Shared, access: Caller, request: Request
+    wanted: Annotated[params.Comparing, Query()], backend: Shared, access: Caller, request: Request
 ) -> Response:
     """What the config in the body would have done. Changes nothing. Needs the right to list all pods."""
     access.need_everything()
-    job = jobs.CompareJob(await _body(request), wanted.since, wanted.until)
+    job = jobs.CompareJob(await _body(request), wanted.span(), wanted.examples)
     return await _from_replay(backend, access, request, job)
 
 
 @router.get("/shadow/report", responses=answers("ReplayShadowReport"))
 async def shadow_report(
-    wanted: Annotated[params.Range, Query()], backend: Shared, access: Caller, request: Request
+    wanted: Annotated[params.Shadowing, Query()], backend: Shared, access: Caller, request: Request
 ) -> Response:
     """A shadow's go or no-go, by workload. Needs the right to list all pods."""
     access.need_everything()
-    return await _from_replay(backend, access, request, jobs.ShadowJob(wanted.since, wanted.until))
+    return await _from_replay(backend, access, request, jobs.ShadowJob(wanted.span(), wanted.grace_ms))
 
 
 async def _body(request: Request) -> bytes:

@@ -17,6 +17,7 @@ from placelog.query.port import MAX_PAGE, HistoryQuery, Questions
 from placelog.runtime.errors import PlacelogError
 
 _POLL_S = 0.5
+_MOST_REVISITED = 5000  # decisions back from the newest, in which a Binding is still watched
 _POLLS_TO_A_COMMENT = 20  # proxies close a silent connection
 
 
@@ -29,6 +30,7 @@ class DecisionStream(StreamingResponse):
     def __init__(self, backend: Backend, request: Request, access: Access, query: HistoryQuery, after: int) -> None:
         self._backend, self._request, self._access = backend, request, access
         self._query, self._after = replace(query, limit=MAX_PAGE), after
+        self._unsettled: set[int] = set()
         super().__init__(self._events(), headers={"X-Accel-Buffering": "no"}, media_type="text/event-stream")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,11 +64,26 @@ class DecisionStream(StreamingResponse):
     async def _poll(self) -> tuple[bytes, bool]:
         self._access = await self._backend.access(self._request)  # a right that is taken away ends the stream
         questions = await self._backend.source.questions()
-        newest = await newest_seq(questions)
+        settled, newest = await self._settled(questions), await newest_seq(questions)
         if newest <= self._after:
-            return b"", False
+            return settled, False
         page = await questions.history(replace(self._query, after=self._after), self._access.namespaces)
         # Moving past rows that did not match keeps a rare filter from reading them again.
         self._after = page.next or max(newest, page.rows[-1].seq if page.rows else 0)
         events = (b"id: %d\nevent: decision\ndata: %b\n\n" % (row.seq, json.encode(row)) for row in page.rows)
-        return b"".join(events), page.next is not None
+        self._unsettled.update(row.seq for row in page.rows if row.outcome == "binding")
+        return settled + b"".join(events), page.next is not None
+
+    async def _settled(self, questions: Questions) -> bytes:
+        self._unsettled = {seq for seq in self._unsettled if seq > self._after - _MOST_REVISITED}
+        if not self._unsettled:
+            return b""
+        query, visible = replace(self._query, after=min(self._unsettled) - 1), self._access.namespaces
+        waiting = await questions.history(replace(query, outcomes=("binding",)), visible)
+        ended = self._unsettled - {row.seq for row in waiting.rows}
+        if not ended:
+            return b""
+        page = await questions.history(replace(query, after=min(ended) - 1), visible)
+        rows = [row for row in page.rows if row.seq in ended and row.outcome != "binding"]
+        self._unsettled -= {row.seq for row in rows}
+        return b"".join(b"event: settled\ndata: %b\n\n" % json.encode(row) for row in rows)

@@ -34,24 +34,23 @@ from placelog.runtime.errors import BadInput, PlacelogError, redact
 async def _answer(source: Source, job: jobs.Job, visible: Visible) -> object:
     if isinstance(job, jobs.CompareJob):
         config = _config(job.config)
-        return await compare(await source.ledger(), config, _wanted(job.since, job.until))
+        return await compare(await source.ledger(), config, _wanted(job.span), job.examples)
     if isinstance(job, jobs.ShadowJob):
-        return await shadow_report(await source.ledger(), _wanted(job.since, job.until))
+        return await shadow_report(await source.ledger(), _wanted(job.span), job.grace_ms)
     return await job.ask(await source.questions(), visible)
 
 
 def _config(text: bytes) -> Config:
-    documents = parse_documents(decode(text, "config"), "config")
+    documents = parse_documents(decode(text, "<config>"), "<config>")
     if not documents:
-        raise BadInput("config: the body is empty; send {} to ask for the defaults")
+        raise BadInput("<config>: the body is empty; send {} to ask for the defaults")
     if len(documents) > 1:
         raise documents[1].error("a second document; a config holds one")
     return read_config(documents[0]).require_honoured()
 
 
-def _wanted(since: str, until: str) -> Wanted:
-    since_ms, until_ms = parse_range(since, until, wall_ms())
-    return Wanted(since_ms=since_ms, until_ms=until_ms)
+def _wanted(span: jobs.Span) -> Wanted:
+    return Wanted(span.first_round, span.last_round, *parse_range(span.since, span.until, wall_ms()))
 
 
 async def _serve(replies: BinaryIO) -> None:

@@ -23,6 +23,7 @@ _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _ELECTION = "Leader election"
 _LOGGING = "Logging"
 _MONITORING = "Monitoring"
+_API = "HTTP API and web page (run only)"
 
 
 class Level(StrEnum):
@@ -117,6 +118,37 @@ MetricsHost = Annotated[
         rich_help_panel=_MONITORING,
     ),
 ]
+ApiPort = Annotated[
+    int,
+    typer.Option(
+        "--api-port",
+        envvar="PLACELOG_API_PORT",
+        min=0,
+        max=65535,
+        show_default=False,
+        help="Serve them on this port. Default: off.",
+        rich_help_panel=_API,
+    ),
+]
+ApiHost = Annotated[
+    str,
+    typer.Option(
+        "--api-host", envvar="PLACELOG_API_HOST", help="Beyond loopback, callers need tokens.", rich_help_panel=_API
+    ),
+]
+ApiAuth = Annotated[
+    bool,
+    typer.Option(
+        "--api-auth", envvar="PLACELOG_API_AUTH", help="Ask for tokens on loopback too.", rich_help_panel=_API
+    ),
+]
+ApiCert = Annotated[
+    Path | None,
+    typer.Option("--api-tls-cert", envvar="PLACELOG_API_TLS_CERT", help="Serve HTTPS.", rich_help_panel=_API),
+]
+ApiKey = Annotated[
+    Path | None, typer.Option("--api-tls-key", envvar="PLACELOG_API_TLS_KEY", help="Its key.", rich_help_panel=_API)
+]
 LogLevel = Annotated[Level, typer.Option("--log-level", envvar="PLACELOG_LOG_LEVEL", rich_help_panel=_LOGGING)]
 LogLines = Annotated[LogFormat, typer.Option("--log-format", envvar="PLACELOG_LOG_FORMAT", rich_help_panel=_LOGGING)]
 
@@ -142,6 +174,11 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         identity: Identity = None,
         metrics_port: MetricsPort = 0,
         metrics_host: MetricsHost = "127.0.0.1",
+        api_port: ApiPort = 0,
+        api_host: ApiHost = "127.0.0.1",
+        api_auth: ApiAuth = False,
+        api_cert: ApiCert = None,
+        api_key: ApiKey = None,
         log_level: LogLevel = Level.info,
         log_format: LogLines = LogFormat.text,
     ) -> None:
@@ -175,8 +212,15 @@ def service_command(*roles: "Role") -> Callable[..., None]:
                 stack.push_async_callback(kube.close)
                 storage = Storage(log, db, cluster, data_dir)
                 stores = await open_stores(stack, storage, "shadow" if shadow else "live", monitor)
+                beside = []
+                if api_port and len(roles) > 1:
+                    from placelog.api.server import needs_tokens, serve_api, tls_files
+
+                    reviews, tls = kube if api_auth or needs_tokens(api_host) else None, tls_files(api_cert, api_key)
+                    beside.append(serve_api(db, cluster, data_dir, api_host, api_port, reviews, tls))
                 kube = monitor.kube(kube) if monitor else kube
-                await Pipeline(kube, *stores, cluster, holder, policy, election, monitor, retain_ms).run(acting)
+                pipeline = Pipeline(kube, *stores, cluster, holder, policy, election, monitor, retain_ms)
+                await first_to_end(*beside, pipeline.run(acting))
 
         # Most objects here live long and hold no cycles, so frequent collections only cost time.
         gc.set_threshold(50_000, 20, 50)

@@ -1,0 +1,111 @@
+"""The flags that point a command at `placelog api` in place of a database."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable
+from contextvars import ContextVar
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import typer
+
+from placelog.runtime.errors import BadInput
+
+if TYPE_CHECKING:
+    from placelog.query.remote import RemoteQuestions
+
+_PANEL = "Through placelog's API"
+_MAX_TOKEN_BYTES = 1 << 16
+_HOW = "give --token-file or PLACELOG_TOKEN; kubectl create token makes one"
+
+
+class Remote(NamedTuple):
+    url: str
+    authority: Path | None
+    token_file: Path | None
+    kubeconfig: Path | None
+    context: str | None
+
+    def connect(self) -> "RemoteQuestions":
+        from placelog.query.remote import RemoteQuestions
+
+        return RemoteQuestions(self.url, self._token, self.authority)
+
+    async def _token(self) -> str:
+        if self.token_file is not None:
+            from placelog.inputs.text import read_text
+
+            return _checked(read_text(self.token_file, _MAX_TOKEN_BYTES), str(self.token_file))
+        if given := os.environ.get("PLACELOG_TOKEN"):  # no flag, as other users can read a command line
+            return _checked(given, "PLACELOG_TOKEN")
+        from placelog.kube.credentials import find_loader
+
+        try:
+            credentials = await find_loader(self.kubeconfig, self.context, None)()
+        except BadInput as error:
+            raise BadInput(f"the API asks for a token: {_HOW}\nThe kubeconfig gives none: {error}") from None
+        scheme, _, token = credentials.authorization.partition(" ")
+        if scheme.lower() != "bearer":
+            raise BadInput(f"the API asks for a token, and the kubeconfig's user has none: {_HOW}")
+        return token
+
+
+def _checked(text: str, origin: str) -> str:
+    token = text.strip().removeprefix("Bearer ")
+    if not (token and token.isascii() and token.isprintable()):
+        raise BadInput(f"{origin}: a token is one line of ASCII text")
+    return token
+
+
+chosen: ContextVar[Remote | None] = ContextVar("remote", default=None)
+
+
+def _option(flag: str, help: str) -> Any:
+    variable = "PLACELOG_" + flag.removeprefix("--").upper().replace("-", "_")
+    return typer.Option(flag, envvar=variable, help=help, rich_help_panel=_PANEL)
+
+
+def remotely(command: Callable[..., None], instead: Callable[..., None] | None = None) -> Callable[..., None]:
+    """The command with the flags added. With --api, `chosen` is set while it runs, or `instead` does."""
+
+    def extended(
+        *,
+        invocation: typer.Context,
+        api: Annotated[str | None, _option("--api", "Ask the server at this URL, not a database.")] = None,
+        api_ca: Annotated[Path | None, _option("--api-ca", "The authority behind its certificate, as PEM.")] = None,
+        token_file: Annotated[
+            Path | None, _option("--token-file", "Default: PLACELOG_TOKEN, then the kubeconfig's token.")
+        ] = None,
+        kubeconfig: Annotated[Path | None, _option("--kubeconfig", "For its token.")] = None,
+        context: Annotated[str | None, _option("--context", "Kubeconfig context.")] = None,
+        **own: Any,
+    ) -> None:
+        if not api or not _prefers_api(invocation):
+            return command(**own)
+        previous = chosen.set(Remote(api, api_ca, token_file, kubeconfig, context))
+        try:
+            return (instead or command)(**own)
+        finally:
+            chosen.reset(previous)
+
+    *added, _ = inspect.signature(extended).parameters.values()
+    signature = inspect.Signature([*inspect.signature(command).parameters.values(), *added])
+    annotations = command.__annotations__ | {parameter.name: parameter.annotation for parameter in added}
+    functools.update_wrapper(extended, command, ("__name__", "__doc__"))
+    vars(extended)["__signature__"], extended.__annotations__ = signature, annotations
+    return extended
+
+
+def _prefers_api(invocation: typer.Context) -> bool:
+    """A flag beats a variable. Between variables, the API's wins."""
+
+    def typed(name: str) -> bool:
+        source = invocation.get_parameter_source(name)
+        return source is not None and source.name == "COMMANDLINE"
+
+    local = [name for name in ("archive", "db", "data_dir", "cluster") if typed(name)]
+    if local and typed("api"):
+        what = "an archive" if local[0] == "archive" else "--" + local[0].replace("_", "-")
+        raise BadInput(f"--api and {what} each say which record to read; give one of them")
+    return not local

@@ -1,0 +1,51 @@
+"""`replay --config` and `shadow report`, when the server that --api names does the replaying."""
+
+import asyncio
+from contextlib import aclosing
+from pathlib import Path
+from typing import Any, TypeVar
+
+import typer
+
+from placelog.cli import remote, replay_text, shadow
+from placelog.cli.options import Format
+from placelog.cli.output import print_json
+from placelog.cli.replay_source import parse_span
+from placelog.runtime.errors import BadInput
+
+T = TypeVar("T")
+
+
+def replay(config: Path | None, verify: bool, examples: int, output: Format, **flags: Any) -> None:
+    from placelog.inputs.config import MAX_CONFIG_BYTES
+    from placelog.inputs.text import read_text
+    from placelog.replay.compare import Comparison
+
+    if config is None or verify:
+        raise BadInput("a server cannot vouch for itself: verify with --db or an archive. With --api, give --config")
+    text = read_text(config, MAX_CONFIG_BYTES)
+    try:
+        compared = _call("replay/compare", flags, {"examples": examples}, Comparison, text.encode())
+    except BadInput as error:
+        raise BadInput(str(error).replace("<config>", str(config))) from None
+    print_json(compared) if output is Format.json else replay_text.print_comparison(compared)
+
+
+def shadow_report(grace: str, output: Format, **flags: Any) -> None:
+    from placelog.replay.shadow_results import ShadowReport
+
+    report = _call("shadow/report", flags, {"grace_ms": parse_span("--grace", grace)}, ShadowReport)
+    print_json(report) if output is Format.json else shadow._print_report(report)
+    raise typer.Exit(0 if report.verdict == "go" else 1)
+
+
+def _call(route: str, flags: dict[str, Any], more: dict[str, Any], shape: type[T], body: bytes | None = None) -> T:
+    params = {name: flags[name] for name in ("since", "until", "first_round", "last_round")} | more
+
+    async def run() -> T:
+        server = remote.chosen.get()
+        assert server is not None
+        async with aclosing(server.connect()) as questions:
+            return await questions.call(route, params, shape, body)
+
+    return asyncio.run(run())
