@@ -1,0 +1,153 @@
+"""Design rules broken on purpose. Each gives the patch, and the invariants that may be the first to notice."""
+
+from unittest.mock import patch
+
+from msgspec.structs import replace
+
+from placelog.binder import bind, service
+from placelog.binder.api import Api, Denied, Setback
+from placelog.decider.drafting import Draft
+from placelog.decider.term import Term
+from placelog.engine import fold_pods
+from placelog.engine.feed import Feed
+from placelog.ledger import dispatch
+from placelog.ledger.memory import MemoryLedger, _Entry
+from placelog.model.commands import commands_for
+
+PARTIAL = "no decision on a partial or stale view"
+UNRECORDED = "no Binding without a committed decision"
+DIVERGED = "ledger equals cluster"
+OVERFILLED = "no node over-filled by us"
+LEAKED = "no room leaked"
+
+
+def _wrap(owner, name, wrapper):
+    real = getattr(owner, name)
+    return patch.object(owner, name, lambda *args, **options: wrapper(real, *args, **options))
+
+
+def decides_during_a_sync():
+    def trouble(real, feed, kind, *rest):
+        return "" if kind in feed.kinds and feed.kinds[kind].status == "syncing" else real(feed, kind, *rest)
+
+    return _wrap(Feed, "trouble", trouble)
+
+
+def decides_when_stale():
+    return _wrap(Feed, "trouble", lambda real, feed, kind, now_ms, _: real(feed, kind, now_ms, 10**6))
+
+
+def overlooks_lost_facts():
+    return patch.object(Feed, "lose_track", lambda *_: None)
+
+
+def leads_before_catching_up():
+    async def announce(real, term):
+        await real(term)
+        term._must_reach = 0
+
+    return _wrap(Term, "_announce_config", announce)
+
+
+def hands_out_commands_before_the_commit():
+    def start_over_draft(real, term, draft, *rest):
+        def take_commit():
+            for command in commands_for([each for sealed in draft.rounds for each in sealed.decisions]):
+                term._ledger._world.ledger._entries.setdefault(command.id, _Entry(command))
+            return Draft.take_commit(draft)
+
+        real(term, draft, *rest)
+        draft.take_commit = take_commit
+
+    return _wrap(Term, "__init__", start_over_draft)
+
+
+def does_not_fence_binders():
+    def fence(real, ledger, role, epoch):
+        if role != "binder":
+            real(ledger, role, epoch)
+
+    return _wrap(MemoryLedger, "_fence", fence)
+
+
+def commits_without_compare_and_set():
+    def commit(real, ledger, commit):
+        rounds = [replace(each, start=replace(each.start, number=len(ledger._rounds) + 1)) for each in commit.rounds]
+        return real(ledger, commit._replace(epoch=ledger._epochs["decider"], rounds=rounds))
+
+    return _wrap(MemoryLedger, "commit", commit)
+
+
+def binds_by_name_alone():
+    def send(real, api, method, path, body=None, **options):
+        if path.endswith("/binding"):
+            del body["metadata"]["uid"]
+        return real(api, method, path, body, **options)
+
+    return _wrap(Api, "send", send)
+
+
+def takes_a_conflict_for_a_refusal():
+    async def refuse(real, job, api, events):
+        failure = await bind._post(job.command, api)
+        if isinstance(failure, Denied) and failure.status == 409:
+            return job.outcome("refused")
+        job.in_doubt |= isinstance(failure, Setback)
+        return job.outcome("done") if failure is None else await real(job, api, events)
+
+    return _wrap(service, "bind", refuse)
+
+
+def patches_without_preconditions():
+    def send(real, api, method, path, body=None, **options):
+        return real(api, method, path, body | {"metadata": {}} if method == "PATCH" else body, **options)
+
+    return _wrap(Api, "send", send)
+
+
+def forgets_earlier_attempts():
+    return patch.object(bind.Job, "in_doubt", property(lambda _: False, lambda *_: None), create=True)
+
+
+def withdraws_claimed_commands():
+    def withdrawals(real, actions, *rest, **options):
+        return real([action._replace(claimed_epoch=0) for action in actions], *rest, **options)
+
+    return _wrap(dispatch, "withdrawals", withdrawals)
+
+
+def frees_room_while_a_binding_is_retried():
+    def answered(real, state, outcome, time_ms):
+        real(state, replace(outcome, result="refused") if outcome.result == "waiting" else outcome, time_ms)
+
+    return _wrap(fold_pods, "_placement_answered", answered)
+
+
+def keeps_room_after_a_refusal():
+    def answered(real, state, outcome, time_ms):
+        real(state, replace(outcome, result="waiting") if outcome.result == "refused" else outcome, time_ms)
+
+    return _wrap(fold_pods, "_placement_answered", answered)
+
+
+def overlooks_a_restore():
+    return patch.object(Draft, "note_restore", lambda *_: None)
+
+
+BREAKAGES = {
+    decides_during_a_sync: {PARTIAL},
+    decides_when_stale: {PARTIAL},
+    overlooks_lost_facts: {PARTIAL},
+    leads_before_catching_up: {PARTIAL},
+    hands_out_commands_before_the_commit: {UNRECORDED},
+    does_not_fence_binders: {DIVERGED, OVERFILLED},
+    commits_without_compare_and_set: {"no service fails", "the simulation runs", PARTIAL, OVERFILLED},
+    binds_by_name_alone: {UNRECORDED},
+    takes_a_conflict_for_a_refusal: {DIVERGED},
+    patches_without_preconditions: {"no bound pod is marked unschedulable"},
+    forgets_earlier_attempts: {DIVERGED},
+    withdraws_claimed_commands: {DIVERGED, OVERFILLED},
+    frees_room_while_a_binding_is_retried: {DIVERGED, OVERFILLED},
+    keeps_room_after_a_refusal: {LEAKED},
+    overlooks_a_restore: {PARTIAL},
+}

@@ -1,0 +1,189 @@
+"""The invariants that must hold at every moment, checked as each commit and each write lands."""
+
+import copy
+import json
+
+from placelog.ledger.memory import MemoryLedger
+from placelog.model import facts
+from placelog.model.notes import DecisionSettled, PodBound
+from tests.simulation import fitting
+from tests.simulation.fitting import decision_of, name, node_of, uid
+from tests.support.virtual import clock
+
+
+class WatchedLedger(MemoryLedger):
+    def __init__(self, referee):
+        super().__init__()
+        self._referee = referee
+
+    async def take_epoch(self, role, above, holder, now_ms):
+        epoch = await super().take_epoch(role, above, holder, now_ms)
+        await self._referee.epoch_taken(role, epoch)
+        return epoch
+
+    async def commit(self, commit):
+        withdrawn = await super().commit(commit)
+        self._referee.committed(commit)
+        return withdrawn
+
+    @property
+    def stored_rounds(self):
+        return self._rounds
+
+    @property
+    def commands(self):
+        return [entry.command for entry in self._entries.values()]
+
+    def backup(self):
+        parts = {key: copy.copy(value) for key, value in vars(self).items() if key not in ("_referee", "_wakeups")}
+        return parts | {"_entries": {id_: copy.copy(entry) for id_, entry in self._entries.items()}}
+
+    def restore(self, backup):
+        vars(self).update(backup)
+        self._referee.ledger_restored(self._rounds)
+
+
+class _View:
+    """What the recorded facts say of pods and nodes: whether they are whole, and how fresh."""
+
+    def __init__(self):
+        self.number, self.has_hole, self.stale_after_ms = (0, 0), False, 0
+        self.began_ms, self.current_ms = {}, {}
+
+    def fold(self, fact):
+        body, number = fact.body, (fact.epoch, fact.seq)
+        if isinstance(body, facts.Configured):
+            self.stale_after_ms = max(self.stale_after_ms, body.config.stale_after_s * 1000)
+        self.has_hole |= isinstance(body, facts.LogBreak)
+        if fact.source != "watcher" or number <= self.number:
+            return
+        if fact.epoch > self.number[0]:
+            self.number, self.has_hole, self.began_ms, self.current_ms = (fact.epoch, 0), False, {}, {}
+        self.has_hole |= fact.seq != self.number[1] + 1
+        self.number = number
+        if isinstance(body, facts.SyncBegin):
+            self.began_ms[body.kind] = fact.time_ms
+            self.current_ms.pop(body.kind, None)
+        elif isinstance(body, facts.SyncEnd):
+            self.current_ms[body.kind] = fact.time_ms
+        elif isinstance(body, facts.Heartbeat):
+            self.current_ms = {kind: max(ms, body.progress_ms.get(kind, 0)) for kind, ms in self.current_ms.items()}
+
+    def flaw(self, now_ms):
+        if self.has_hole:
+            return "facts are missing"
+        for kind in ("Pod", "Node"):
+            if kind not in self.current_ms:
+                return f"{kind} objects were not listed whole"
+            if now_ms - self.current_ms[kind] > self.stale_after_ms:
+                return f"{kind} objects were last current {now_ms - self.current_ms[kind]} ms before"
+        return ""
+
+
+class Referee:
+    def __init__(self, world):
+        self._world = world
+        self.decisions = {}  # by id: all that were ever committed, even if a restore has since lost them
+        self.landed = set()
+        self.cores = {}  # by node name, kept after the node is gone
+        self.excused = set()  # decisions that a restore has put beyond any guarantee
+        self._view, self._log_end_at_epoch = _View(), {}
+        self._bound_at_seq, self._victims, self._given_up = {}, set(), set()
+        self._before_restore, self._must_sync_after_ms, self._blind_until_sync_after_ms = set(), 0, 0
+
+    async def epoch_taken(self, role, epoch):
+        self._world.happened(f"{role} epoch", epoch)
+        if role == "decider":
+            self._log_end_at_epoch[epoch] = (await self._world.log.bounds())[1]
+
+    def committed(self, commit):
+        for note in commit.notes:
+            if isinstance(note, PodBound):
+                self._bound_at_seq.setdefault((note.uid, note.node), len(self.decisions))
+            elif isinstance(note, DecisionSettled):
+                self._settled(note)
+        for recorded in commit.rounds:
+            self._world.trace.update(recorded.hash.encode())
+            for raw in recorded.facts:
+                self._view.fold(facts.decode_fact(raw))
+            for decision in recorded.decisions:
+                self._decided(recorded.start, decision)
+
+    def _settled(self, note):
+        self._world.happened(f"settled as {note.outcome}", f"{note.decision_id} {note.message}")
+        if note.outcome in ("refused", "withdrawn") and note.decision_id not in self._before_restore:
+            self._given_up.add(note.decision_id)
+            if note.decision_id in self.landed and note.decision_id not in self.excused:
+                self._world.fail("ledger equals cluster", f"{note.decision_id} landed, but is {note.outcome}")
+
+    def _decided(self, start, decision):
+        world, view = self._world, self._view
+        world.happened(decision.result, f"{decision.id} {decision.name} {decision.node} {decision.message[:90]}")
+        if decision.id in self.decisions and (decision.result == "placed" and decision.id in self.landed):
+            world.fail("ledger equals cluster", f"two decisions have the id {decision.id}")
+        self.decisions[decision.id] = decision, len(self.decisions)
+        self._victims.update(victim.uid for victim in decision.victims)
+        log_end, synced_ms = self._log_end_at_epoch[start.epoch], view.began_ms.get("Pod", 0)
+        flaw = view.flaw(start.time_ms)
+        if start.position.incarnation == log_end.incarnation and start.position.offset < log_end.offset:
+            flaw = "the decider had not caught up with the log"
+        if synced_ms < self._must_sync_after_ms:
+            flaw = "pods had not been listed since the ledger was restored"
+        if flaw:
+            world.fail("no decision on a partial or stale view", f"{decision.id} was made while {flaw}")
+        if synced_ms < self._blind_until_sync_after_ms:
+            self.excused.add(decision.id)
+
+    def binding_landed(self, pod):
+        world, id_ = self._world, decision_of(pod)
+        world.happened("bound", f"{id_} {name(pod)} {node_of(pod)}")
+        decision, order = self.decisions.get(id_, (None, 0))
+        if decision is None or (decision.result, decision.uid, decision.node) != ("placed", uid(pod), node_of(pod)):
+            world.fail("no Binding without a committed decision", f"{name(pod)} was bound by {id_}: {decision}")
+            return
+        self.landed.add(id_)
+        if id_ in self.excused:
+            return
+        if id_ in self._given_up:
+            world.fail("ledger equals cluster", f"{id_} landed after it was recorded as refused or withdrawn")
+        # Another scheduler's pod counts against us only if we knew of it when we decided.
+        others = [
+            other
+            for other in fitting.residents(world.cluster.objects("Pod"), node_of(pod))
+            if uid(other) != uid(pod)
+            and decision_of(other) not in self.excused
+            and (decision_of(other) or self._bound_at_seq.get((uid(other), node_of(pod)), order + 1) <= order)
+        ]
+        if why := fitting.conflict(pod, others, self.cores.get(node_of(pod), 1000)):
+            world.fail("no node over-filled by us", f"{id_} put {name(pod)} on {node_of(pod)}, but {why}")
+
+    def pod_written(self, method, body):
+        pod = json.loads(body)
+        if method == "DELETE":
+            self._world.happened("evicted", name(pod))
+            if uid(pod) not in self._victims:
+                self._world.fail("no Binding without a committed decision", f"{name(pod)} was evicted with none")
+        conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}
+        if node_of(pod) and conditions.get("PodScheduled") == "False":
+            self._world.fail("no bound pod is marked unschedulable", name(pod))
+
+    def ledger_restored(self, rounds):
+        self._before_restore = set(self.decisions)
+        self._view = _View()
+        for recorded in rounds:
+            for raw in recorded.facts:
+                self._view.fold(facts.decode_fact(raw))
+        kept = {decision.id for recorded in rounds for decision in recorded.decisions}
+        lost = self._before_restore - kept
+        bodies = [facts.decode_fact(raw).body for raw in self._world.log._records]
+        if any(isinstance(body, facts.Outcome) and body.command_id.partition(".")[0] in lost for body in bodies):
+            self._must_sync_after_ms = clock()
+        elif lost:  # nothing need show that they ever existed
+            self.excused |= self._before_restore
+        self._bound_at_seq.clear()
+
+    def etcd_restored(self):
+        """Until pods are listed again, decisions are about a cluster that no longer exists."""
+        self.excused |= set(self.decisions)
+        self._blind_until_sync_after_ms = clock() + self._world.skew_ms
+        self._bound_at_seq.clear()
