@@ -40,5 +40,8 @@ def simulate(
         exported = read_config(cluster.scheduler_config, "KubeSchedulerConfiguration")
         config = exported.require_honoured()
         cluster.notes.append(f"Used the schedulerConfig of {exported.source}; --config overrides it")
+    if config is None and cluster.recorded_config is not None:
+        config = cluster.recorded_config
+        cluster.notes.append("Used the config that the exported cluster ran under; --config overrides it")
     sandbox = Sandbox(config or Config(), cluster.views)
     return Simulation(cluster, sandbox.each() if each else sandbox.settle())

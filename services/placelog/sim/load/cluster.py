@@ -11,6 +11,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from placelog.inputs.documents import Cursor
+from placelog.model.config import Config
 from placelog.model.facts import AnyView
 from placelog.model.node import Node
 from placelog.model.pod import Pod
@@ -23,6 +24,7 @@ from placelog.sim.load.controllers import WORKLOADS, Controllers
 from placelog.sim.load.files import Inventory, read_files
 from placelog.sim.load.manifest import Manifest
 from placelog.sim.load.nodes import DEFAULT_PODS, add_nodes
+from placelog.sim.load.recorded import not_replaced
 
 _READ_AS_THEY_ARE = READABLE_KINDS - {
     *("Pod", "Node", "Namespace", "PodDisruptionBudget"),
@@ -37,6 +39,7 @@ class Cluster:
     passed_over: dict[str, int]  # by kind
     notes: list[str]  # what was assumed or left out
     scheduler_config: Cursor | None  # from a simulator export
+    recorded_config: Config | None = None  # from placelog export --cluster-at
 
     @property
     def pods(self) -> list[Pod]:
@@ -64,23 +67,28 @@ def load_cluster(paths: Sequence[str | Path], nodes: Sequence[str] = ()) -> Clus
     """`nodes` are descriptions such as 3x8cpu,32Gi, added to the nodes in the files."""
     inventory = read_files(paths)
     _make_uids_unique(inventory)
-    made_up_cluster = not inventory.of("Node")
+    made_up_cluster = not inventory.of("Node") and inventory.moment is None
     add_nodes(nodes, inventory)
-    node_views = _nodes(inventory)
+    recorded = not_replaced(inventory.moment, inventory.objects)
+    node_views = [*(view for view in recorded if isinstance(view, Node)), *_nodes(inventory)]
     pods, refused = _pods(inventory, node_views)
+    recorded = not_replaced(inventory.moment, [*inventory.objects, *(("Pod", pod.key) for pod in pods)])
+    pods = [*(view for view in recorded if isinstance(view, Pod)), *pods]
     by_namespace = defaultdict(list)
     for pod in pods:
         by_namespace[pod.namespace].append(pod)
     views: list[AnyView] = [
-        *_namespaces(inventory),
+        *_namespaces(inventory, {view.name for view in recorded if isinstance(view, Namespace)}),
         *node_views,
+        *(view for view in recorded if not isinstance(view, Node | Pod)),
         *volumes.storage_views(inventory, made_up_cluster=made_up_cluster),
         *(item.view() for item in inventory.of(*_READ_AS_THEY_ARE)),
         *(budget_view(item, by_namespace[item.namespace]) for item in inventory.of("PodDisruptionBudget")),
         *pods,
     ]
     passed_over = {kind: count for kind, count in sorted(inventory.passed_over.items()) if count}
-    return Cluster(views, refused, passed_over, inventory.notes, inventory.scheduler_config)
+    config = inventory.moment.config if inventory.moment else None
+    return Cluster(views, refused, passed_over, inventory.notes, inventory.scheduler_config, config)
 
 
 def _make_uids_unique(inventory: Inventory) -> None:
@@ -104,14 +112,14 @@ def _nodes(inventory: Inventory) -> list[Node]:
         views.append(cast(Node, node.view()))
     inventory.note(f"Assumed room for {DEFAULT_PODS} pods on nodes that state none", unlimited)
     inventory.note("Nodes with no status.allocatable or status.capacity have room for nothing", empty)
-    if not views:
+    if not views and inventory.moment is None:
         inventory.notes.append("The files hold no nodes. Add some, for example with --nodes 3x8cpu,32Gi")
     return views
 
 
-def _namespaces(inventory: Inventory) -> list[Namespace]:
+def _namespaces(inventory: Inventory, recorded: set[str]) -> list[Namespace]:
     views = {item.name: cast(Namespace, item.view()) for item in inventory.of("Namespace")}
-    for name in sorted({item.namespace for item in inventory.objects.values()} - views.keys() - {""}):
+    for name in sorted({item.namespace for item in inventory.objects.values()} - views.keys() - recorded - {""}):
         views[name] = Namespace(uid=f"namespace/{name}", name=name)
     return [replace(view, labels=view.labels | {"kubernetes.io/metadata.name": name}) for name, view in views.items()]
 

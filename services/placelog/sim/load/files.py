@@ -8,9 +8,11 @@ from pathlib import Path
 from placelog.inputs.documents import Cursor, Source, parse_documents
 from placelog.inputs.shapes import NAME, TEXT, check, describe, list_of, name_fault, open_record, unknown
 from placelog.inputs.text import STDIN, printable, read_text, source_name
+from placelog.model.moment import ClusterMoment
 from placelog.runtime.errors import BadInput
 from placelog.sim.load.kinds import KINDS, check_object
 from placelog.sim.load.manifest import CLUSTER_SCOPED, Manifest, made, private_copy
+from placelog.sim.load.recorded import is_moment, read_moment
 from placelog.sim.openb import openb_header, read_openb
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".csv")
@@ -34,6 +36,7 @@ class Inventory:
     passed_over: Counter[str] = field(default_factory=Counter)
     notes: list[str] = field(default_factory=list)
     scheduler_config: Cursor | None = None
+    moment: ClusterMoment | None = None
     replaced: list[Manifest] = field(default_factory=list)
 
     def of(self, *kinds: str) -> list[Manifest]:
@@ -128,6 +131,10 @@ def _objects(at: Cursor, inventory: Inventory, implied: str = "") -> Iterator[tu
     elif not isinstance(at.value, dict):
         hint = "; from kubectl get, use -o yaml or -o json" if isinstance(at.value, str) else ""
         raise at.error(f"expected a Kubernetes object, not {describe(at.value)}{hint}")
+    elif is_moment(at.value):
+        if inventory.moment is not None:
+            raise at.error("only one exported cluster can be simulated at a time")
+        inventory.moment = read_moment(at)
     elif _is_export(at.value):
         yield from _export(at, inventory)
     elif at.value:
