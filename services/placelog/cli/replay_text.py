@@ -100,7 +100,7 @@ def print_comparison(compared: "Comparison") -> None:
         print_table(
             ["POD", "WAS ON", "WOULD BE ON"],
             [
-                (one.pod, one.recorded or "(pending)", one.alternative or f"(pending) {one.message}")
+                (one.pod, one.recorded or "(pending)", one.alternative or f"(pending) {_cause(one.message)}")
                 for one in compared.examples
             ],
         )
@@ -112,6 +112,11 @@ def print_comparison(compared: "Comparison") -> None:
         f"in the record, {compared.only_alternative:,} only by the alternative.",
         "bold",
     )
+
+
+def _cause(message: str) -> str:
+    """Without the part on preemption, which is long and seldom the point."""
+    return message.partition(" no new claims to deallocate")[0]
 
 
 def _waits(side: "Side") -> str:

@@ -143,8 +143,9 @@ class Alternative(Sandbox):
 
     def _carry_out(self, decision: Decision) -> None:
         for victim in decision.victims:
-            there = self._recorded.resident(victim.uid)
-            if there is not None and there.terminating and victim.uid not in self._spared:
+            there = self._recorded.pods.get(victim.uid)
+            goes_there_too = there is not None and (there.terminating or victim.uid in self._recorded.evicting)
+            if goes_there_too and victim.uid not in self._spared:
                 self._leaving.add(victim.uid)  # the record shows how long it takes to go
             else:
                 self._evict(self.state.pods[victim.uid])
