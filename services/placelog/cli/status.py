@@ -83,7 +83,7 @@ def _show(found: "Status") -> None:
         "Last round": f"{found.round:,}, {_ago(lag.last_round_seconds)}" if found.round else "none",
         "Log lag": "unknown"
         if lag.log_records is None
-        else f"{lag.log_records:,} record{'s' * (lag.log_records != 1)}",
+        else f"{lag.log_records:,} record{'s' * (lag.log_records != 1)} not yet in the ledger",
     }
     if found.paused:
         since = f"since {_to_seconds(found.paused_at)}" if found.paused_at else "yes"

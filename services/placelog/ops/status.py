@@ -12,10 +12,10 @@ from placelog.model.facts import Role
 from placelog.ops.log_probe import LogSeen
 from placelog.ops.pausing import latest_pause
 from placelog.ops.tally import queue_sizes
+from placelog.query.health import SILENT_AFTER_MS
 from placelog.runtime.clock import Clock
 from placelog.runtime.text import duration, iso_time
 
-SILENT_MS = 20_000  # four of the watcher's beats, and longer than a default Lease
 NO_ROUND_MS = 90_000  # an idle decider commits heartbeats every 30 s
 SLOW_COMMAND_MS = 60_000
 _PAUSED = "scheduling is paused"
@@ -101,7 +101,7 @@ def _service(role: Role, entry: ServiceEntry | None, now_ms: int) -> Service:
     if entry is None:
         return Service(role, "never started")
     seen = entry.holder, entry.epoch, iso_time(entry.since_ms), _age_s(entry.beat_ms, now_ms)
-    if now_ms - entry.beat_ms > SILENT_MS:
+    if now_ms - entry.beat_ms > SILENT_AFTER_MS[role]:
         return Service(role, "silent", *seen)
     if entry.status == _PAUSED:
         return Service(role, "paused", *seen)

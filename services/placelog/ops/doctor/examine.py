@@ -19,9 +19,11 @@ from placelog.ops.doctor.checks import Check, clock_check
 from placelog.ops.doctor.objects import list_all
 from placelog.ops.log_probe import LogSeen, probe_log
 from placelog.ops.rights import RIGHTS, Feature
-from placelog.ops.status import SILENT_MS, read_status
+from placelog.ops.status import read_status
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import NotFound, PlacelogError, Unavailable
+
+_NOT_YET = "the first service to start creates it"
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Examination:
             head = await ledger.head()
             self._record = ledger, await restore(ledger)
         except NotFound as error:
-            yield Check("ledger", "warning", f"{error}. The first service to start creates it")
+            yield Check("ledger", "warning", f"{str(error).partition('; check')[0]}; {_NOT_YET}")
         except PlacelogError as error:
             yield Check("ledger", "failed", str(error))
         else:
@@ -87,7 +89,7 @@ class Examination:
             if self._record and self._record[1].state.round.number:
                 yield Check("log", "failed", f"{error}, yet the ledger has rounds; check --log and --data-dir")
             else:
-                yield Check("log", "warning", f"{error}. The first service to start creates it")
+                yield Check("log", "warning", f"{error}; {_NOT_YET}")
         except PlacelogError as error:
             yield Check("log", "failed", str(error))
         else:
@@ -109,14 +111,11 @@ class Examination:
         if status.ok:
             yield Check("services", "ok", f"up: {', '.join(service.role for service in status.services)}")
         now_ms = self._clock()
-        for beat in beats:
-            # A clock that is behind cannot be told from a late beat.
-            if beat.beat_ms > now_ms:
-                span_ms = beat.beat_ms, beat.beat_ms + SILENT_MS
-                if (
-                    check := clock_check("services.clock", f"the {beat.role}'s", span_ms, (now_ms, now_ms))
-                ).result != "ok":
-                    yield check
+        # A clock that is behind cannot be told from a late beat.
+        for beat in (beat for beat in beats if beat.beat_ms > now_ms):
+            check = clock_check("services.clock", f"the {beat.role}'s", (beat.beat_ms,) * 2, (now_ms, now_ms))
+            if check.result != "ok":
+                yield check
 
     async def _check_kubernetes(self) -> AsyncIterator[Check]:
         patient, kube = self._patient, self._kube

@@ -1,0 +1,178 @@
+"""Probes: liveness follows a leader's progress, and not its dependencies."""
+
+import asyncio
+import socket
+from contextlib import asynccontextmanager
+
+import pytest
+
+from placelog.cli import pipeline
+from placelog.cli.pipeline import ALL_ROLES, Election, Pipeline
+from placelog.ledger.memory import MemoryLedger
+from placelog.log.memory import MemoryLog
+from placelog.model.config import Config
+from placelog.ops.monitor import Monitor
+from placelog.runtime.errors import Unavailable
+from placelog.runtime.health import STUCK_S, Health
+from placelog.sim.cluster import SimulatedCluster
+from placelog.stack import free_port
+from tests.ops.operating import command, get, metric
+from tests.support.live import Installation
+from tests.support.objects import node, pod
+from tests.support.servers import wait_for
+from tests.support.virtual import clock, virtual_time
+
+
+class Faulty:
+    """A port whose calls can be made to fail, or never to return."""
+
+    def __init__(self, port):
+        self._port, self.down, self.hanging = port, False, ()
+
+    def __getattr__(self, name):
+        method = getattr(self._port, name)
+        if not asyncio.iscoroutinefunction(method):
+            return method
+
+        async def call(*args, **kwargs):
+            if name in self.hanging:
+                await asyncio.Future()
+            if self.down:
+                await asyncio.sleep(20)
+                raise Unavailable("no answer in time")
+            return await method(*args, **kwargs)
+
+        call.__wrapped__ = method
+        return call
+
+
+class World:
+    def __init__(self):
+        self.cluster = SimulatedCluster(clock)
+        self.ports = {"kube": Faulty(self.cluster), "log": Faulty(MemoryLog()), "ledger": Faulty(MemoryLedger())}
+
+    @asynccontextmanager
+    async def process(self, name, roles=ALL_ROLES, election=None):
+        monitor = Monitor("default", roles, clock, Health(asyncio.get_running_loop().time))
+        kube, log, ledger = self.ports.values()
+        services = Pipeline(monitor.kube(kube), log, ledger, "default", name, Config, election, monitor)
+        tasks = [asyncio.create_task(work) for work in (services.run(roles), monitor.run())]
+        await asyncio.sleep(10)
+        try:
+            yield monitor
+            assert not any(task.done() for task in tasks)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+
+
+def value(monitor, name, **labels):
+    return monitor.registry.get_sample_value(name, labels | {"placelog_cluster": "default"})
+
+
+@pytest.fixture(autouse=True)
+def virtual_clock(monkeypatch):
+    monkeypatch.setattr(pipeline, "wall_ms", clock)
+
+
+@pytest.mark.parametrize("dependency", ["kube", "log", "ledger"])
+@virtual_time
+async def test_an_outage_does_not_fail_liveness(dependency):
+    world = World()
+    async with world.process("one") as monitor:
+        assert value(monitor, "placelog_held_up", role="decider") == 0
+        world.ports[dependency].down = True
+        for _ in range(int(3 * STUCK_S / 10)):
+            await asyncio.sleep(10)
+            assert monitor.health.stuck() == ""
+        if dependency == "kube":
+            assert value(monitor, "rest_client_requests_total", code="<error>", method="GET") > 0
+        else:
+            assert value(monitor, "placelog_store_errors_total", store=dependency) > 0
+            assert value(monitor, "placelog_held_up", role="decider") == 1
+        world.ports[dependency].down = False
+        await asyncio.sleep(60)
+        assert [value(monitor, "placelog_held_up", role=role) for role in ALL_ROLES] == [0, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("role", "port", "method"),
+    [("watcher", "log", "append"), ("decider", "log", "read"), ("binder", "ledger", "claim")],
+)
+@virtual_time
+async def test_a_stuck_leader_fails_both_probes(role, port, method):
+    world = World()
+    async with world.process("one", [role]) as monitor:
+        await asyncio.sleep(2 * STUCK_S)
+        assert monitor.health.unready() == ""
+        world.ports[port].hanging = [method]
+        await asyncio.sleep(STUCK_S + 10)
+        assert monitor.health.stuck().startswith(f"the {role} has made no progress")
+        assert monitor.health.unready() == monitor.health.stuck()
+
+
+def test_a_blocked_event_loop_fails_liveness():
+    now_s = [0.0]
+    health = Health(lambda: now_s[0])
+    now_s[0] = STUCK_S + 1
+    assert health.stuck() == "the event loop has made no progress for 121 s"
+    health.tick()
+    assert health.stuck() == ""
+
+
+@virtual_time
+async def test_a_standby_is_ready_and_reports_no_state_until_it_leads():
+    world, election = World(), Election("default", 15)
+    world.cluster.apply(node("small", cpu="1"))
+    world.cluster.apply(pod("large", cpu="2"))
+    leading = world.process("first", election=election)
+    first = await leading.__aenter__()
+    async with world.process("second", election=election) as second:
+        await asyncio.sleep(2 * STUCK_S)
+        assert (first.health.unready(), second.health.unready()) == ("", "")
+
+        def gauges(monitor):
+            own = [value(monitor, name, role="decider") for name in ("placelog_leader", "placelog_epoch")]
+            return *own, value(monitor, "scheduler_pending_pods", queue="unschedulable")
+
+        assert (gauges(first), gauges(second)) == ((1, 1, 1), (0, 0, 0))
+        await leading.__aexit__(None, None, None)
+        await asyncio.sleep(10)
+        assert (gauges(first), gauges(second)) == ((0, 0, 0), (1, 2, 1))
+
+
+@virtual_time
+async def test_a_replica_that_cannot_read_its_lease_is_not_ready():
+    world = World()
+    world.ports["kube"].down = True
+    async with world.process("one", ["decider"], Election("default", 15)) as monitor:
+        assert (monitor.health.stuck(), monitor.health.unready()) == ("", "waiting to read the Lease")
+        world.ports["kube"].down = False
+        await asyncio.sleep(30)
+        assert monitor.health.unready() == ""
+
+
+def test_the_routes_answer_while_the_stores_are_unreachable(tmp_path):
+    port = free_port()
+    with socket.socket() as refusing:
+        refusing.bind(("127.0.0.1", 0))
+        dead = f"127.0.0.1:{refusing.getsockname()[1]}"
+        stores = {"log": f"kafka://{dead}", "db": f"postgresql://me:hunter2@{dead}/x"}
+        with Installation(tmp_path, None, **stores, server=f"http://{dead}") as installation:
+            installation.start("binder", "--metrics-port", port)
+            assert wait_for(lambda: get(port, "/healthz")[0], 60) == 200
+            assert get(port, "/readyz") == (503, "waiting for the log and the ledger\n")
+            wait_for(lambda: all(metric(port, "placelog_store_errors_total", store=s) for s in ("log", "ledger")))
+            assert metric(port, "placelog_leader", role="binder", placelog_cluster="default") == 0
+            assert get(port, "/")[0] == 404
+
+            second = installation.run("binder", "--metrics-port", port, check=False)
+            assert second.returncode == 2
+            assert f"--metrics-port {port}: Address already in use" in second.stderr
+            assert installation.stop("binder") == 0
+
+            doctor = command(installation, "doctor", "-o", "json")
+            failed = [check["name"] for check in doctor.json["checks"] if check["result"] == "failed"]
+            assert (doctor.status, failed) == (1, ["database", "log", "kubernetes"])
+            assert "hunter2" not in doctor.text
