@@ -6,12 +6,33 @@ from typing import Annotated
 
 import typer
 
-from placelog.cli import config, export, history, prune, replay, serve, shadow, simulate, stack, why
+from placelog.cli import (
+    api,
+    config,
+    doctor,
+    export,
+    facts,
+    history,
+    pause,
+    pending,
+    prune,
+    remote_replays,
+    replay,
+    serve,
+    shadow,
+    simulate,
+    stack,
+    status,
+    timeline,
+    why,
+)
 from placelog.cli.output import print_note
+from placelog.cli.remote import remotely
 from placelog.runtime.errors import PlacelogError
 
 _RUN, _ASK, _OFFLINE = "Run", "Ask", "Offline"
 _RECORD = "The record"
+_OPERATE = "Operate"
 
 app = typer.Typer(
     help="A Kubernetes scheduler that can prove why.",
@@ -49,13 +70,22 @@ app.command("decider", help="Decide placements and record them in the ledger.", 
     serve.service_command("decider")
 )
 app.command("binder", help="Carry out recorded decisions.", rich_help_panel=_RUN)(serve.service_command("binder"))
+app.command(rich_help_panel=_RUN)(api.api)
 app.command(rich_help_panel=_RUN)(stack.stack)
-app.command(rich_help_panel=_RECORD)(replay.replay)
+app.command(rich_help_panel=_OPERATE)(status.status)
+app.command(rich_help_panel=_OPERATE)(doctor.doctor)
+app.command(rich_help_panel=_OPERATE)(pause.pause)
+app.command(rich_help_panel=_OPERATE)(pause.resume)
+app.command(rich_help_panel=_RECORD)(remotely(replay.replay, remote_replays.replay))
 app.command(rich_help_panel=_RECORD)(export.export)
 app.command(rich_help_panel=_RECORD)(prune.prune)
+shadow.app.registered_commands[0].callback = remotely(shadow.report, remote_replays.shadow_report)
 app.add_typer(shadow.app, name="shadow", rich_help_panel=_RECORD)
-app.command(rich_help_panel=_ASK)(why.why)
-app.command(rich_help_panel=_ASK)(history.history)
+app.command(rich_help_panel=_ASK)(remotely(why.why))
+app.command(rich_help_panel=_ASK)(remotely(history.history))
+app.command(rich_help_panel=_ASK)(remotely(pending.pending))
+app.command(rich_help_panel=_ASK)(remotely(timeline.timeline))
+app.command(rich_help_panel=_ASK)(remotely(facts.facts))
 app.command(rich_help_panel=_OFFLINE)(simulate.simulate)
 app.add_typer(config.app, name="config", rich_help_panel=_OFFLINE)
 
