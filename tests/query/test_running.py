@@ -82,6 +82,19 @@ async def test_a_remedy_works_when_it_is_followed(tmp_path):
         await rig.put(pod("smaller", memory="1692Mi"))
 
 
+async def test_a_remedy_allows_for_the_objection_that_it_raises(tmp_path):
+    """Without the selector both zones count for spread, which then rules out the node with more room."""
+    web = {"labels": {"app": "web"}}
+    rule = {"maxSkew": 1, "topologyKey": "zone", "whenUnsatisfiable": "DoNotSchedule"}
+    spread = [rule | {"labelSelector": {"matchLabels": web["labels"]}}]
+    nodes = node("roomy", labels={"zone": "1"}), node("tight", cpu=2, labels={"zone": "2"})
+    async with running(tmp_path, *nodes, pod("peer", node="roomy", **web)) as rig:
+        await rig.put(pod("new", cpu=5, topologySpreadConstraints=spread, **on("gone"), **web), "unschedulable")
+        (remedy,) = (await rig.questions.remedies(ref("new"))).remedies
+    assert remedy.text == "fits on 1 node without the nodeSelector kubernetes.io/hostname=gone and with cpu at most 2"
+    assert remedy.examples == ["tight"]
+
+
 async def test_a_gangs_members_are_recomputed_with_the_earlier_ones_in_place(tmp_path):
     async with running(tmp_path, node("a"), node("b"), node("c"), *gang("train", 3, 3)) as rig:
         for number in range(3):

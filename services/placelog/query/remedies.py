@@ -32,6 +32,7 @@ _MOST_WAYS = 32  # for each node
 class _Idea(NamedTuple):
     fixes: Way
     nodes: Sequence[str] = ()  # those that it is made for
+    utmost: Way = ()  # the same changes, by amounts that would do for any of the nodes that suggested them
 
 
 class _Trial(NamedTuple):
@@ -63,14 +64,25 @@ async def remedies(state: State, entry: PodEntry, visible: Visible) -> Remedies:
         found = []
         for idea in islice((idea for idea in ideas if len(idea.fixes) == size), _MOST_TRIED):
             await asyncio.sleep(0)  # each trial is short, but together they would hold up other requests
-            whole = idea._replace(fixes=needed + idea.fixes)
-            if (trial := _try(state, pod, whole)).fits:
-                found.append(_remedy(*_least_cut(state, pod, whole, trial)))
+            if remedy := _checked(state, pod, needed, idea):
+                found.append(remedy)
         if found:
             return answer(sorted(found, key=lambda remedy: -remedy.fits)[:MOST_OFFERED])
     if refusals := [one.reason for one in plain.first.explanation.rejections if not one.nodes]:
         return answer([], f"This must be mended first: {refusals[0]}.")
     return answer([], f"No {MOST_CHANGES} changes to its requests or rules would do: it needs another node or volume.")
+
+
+def _checked(state: State, pod: Pod, needed: Way, idea: _Idea) -> Remedy | None:
+    """One change can raise a new objection, as a wider selector does for spread, so the nearest node may not do."""
+    nearest = idea._replace(fixes=needed + idea.fixes)
+    if (trial := _try(state, pod, nearest)).fits:
+        # A gang's members all shrink, so each may keep more than the room that was left for the last.
+        return _remedy(*_least_cut(state, pod, nearest, trial)) if trial.whole_gang else _remedy(nearest, trial)
+    utmost = idea._replace(fixes=needed + idea.utmost)
+    if idea.utmost and (trial := _try(state, pod, utmost)).fits:
+        return _remedy(*_least_cut(state, pod, utmost, trial))
+    return None
 
 
 def _whatever_the_node(state: State, pod: Pod) -> Way:
@@ -133,8 +145,12 @@ def _ideas(state: State, pod: Pod, visible: Visible) -> list[_Idea]:
     ideas = []
     for options in sorted(groups.values(), key=len, reverse=True):
         size, nearest, way = min(options, key=lambda option: option[:2])
-        one_node = any(isinstance(fix, fixes.FreeRoom) for fix in way)
-        ideas.append(_Idea(way, [nearest] if one_node else [name for cost, name, _ in options if cost <= size]))
+        if any(isinstance(fix, fixes.FreeRoom) for fix in way):
+            ideas.append(_Idea(way, [nearest]))
+            continue
+        utmost = {fix: fix for fix in sorted(chain(*(option[2] for option in options)), key=lambda fix: fix.size)}
+        nodes = [name for cost, name, _ in options if cost <= size]
+        ideas.append(_Idea(way, nodes, tuple(utmost[fix] for fix in way)))
     return ideas
 
 
@@ -148,10 +164,14 @@ def _ways_onto(choices: list[tuple[Way, ...]]) -> Iterator[Way]:
 
 
 def _least_cut(state: State, pod: Pod, idea: _Idea, trial: _Trial) -> tuple[_Idea, _Trial]:
-    """A gang's members all shrink, so each may keep more than the room that was left for the last."""
-    cut = next((fix for fix in idea.fixes if isinstance(fix, fixes.AskLess)), None)
-    if cut is None or not trial.whole_gang:
-        return idea, trial
+    """Raise each lowered request as far as the pod still fits."""
+    for cut in idea.fixes:
+        if isinstance(cut, fixes.AskLess):
+            idea, trial = _bisected(state, pod, idea, trial, cut)
+    return idea, trial
+
+
+def _bisected(state: State, pod: Pod, idea: _Idea, trial: _Trial, cut: fixes.AskLess) -> tuple[_Idea, _Trial]:
     step = 2**20 if words.is_bytes(cut.resource) else 1
     fitting, failing = cut.amount // step, -(-cut.asked // step)
     while failing - fitting > 1:
