@@ -32,7 +32,10 @@ async def everything(questions, visible):
 
 
 async def test_no_answer_names_a_pod_of_another_namespace(questions):
-    secrets = {row.uid for row in (await questions.history(HistoryQuery(namespace="vault"))).rows} | {"secret", "vault/"}
+    secrets = {row.uid for row in (await questions.history(HistoryQuery(namespace="vault"))).rows} | {
+        "secret",
+        "vault/",
+    }
     assert all("secret" in text for text in (await everything(questions, None)).values())
     for question, text in (await everything(questions, SHOP)).items():
         assert "shop/" in text
