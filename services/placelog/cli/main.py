@@ -9,6 +9,7 @@ import typer
 from placelog.cli import (
     api,
     config,
+    demo,
     doctor,
     export,
     facts,
@@ -60,6 +61,7 @@ def _root(
     pass
 
 
+app.command(rich_help_panel=_RUN)(demo.demo)
 app.command("run", help="Run the watcher, decider and binder in one process.", rich_help_panel=_RUN)(
     serve.service_command("watcher", "decider", "binder")
 )
