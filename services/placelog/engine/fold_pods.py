@@ -18,7 +18,8 @@ def upsert_pod(state: State, pod: Pod, time_ms: int) -> None:
     if pod == old or (old is None and pod.finished):
         return
     pod = state.compact(pod)
-    if old is None or old.labels != pod.labels:
+    # Only an etcd restore unbinds a pod.
+    if old is None or old.labels != pod.labels or (old.node and not pod.node):
         state.notes.append(PodSeen(time_ms, pod))
     with room.reseating(state, pod.uid):
         state.pods[pod.uid] = pod

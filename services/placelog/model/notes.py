@@ -7,7 +7,7 @@ from placelog.model.pod import Pod
 
 
 class PodSeen(Record, frozen=True):
-    """A pod appeared, or its labels changed. It may already be bound."""
+    """A pod appeared, its labels changed, or it is unbound again. It may already be bound."""
 
     time_ms: int
     pod: Pod
