@@ -1,0 +1,234 @@
+"""Real tokens and roles, judged by the real API server."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from placelog.api.access import TRUSTED_FOR_S, Reviewer
+from placelog.api.errors import Refusal
+from placelog.kube.client import connect
+from placelog.stack import Kubelet
+from placelog.stack.programs import tool
+from tests.api import tenants
+from tests.api.client import ROUTES, Client, check_against_openapi, parameters_of
+from tests.api.tenants import MINE, NODES, SECRET, THEIRS, account, grant
+from tests.support.live import Installation, clean_environment, placelog
+from tests.support.servers import all_objects, remove_all_but, wait_for
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+@pytest.fixture(scope="module")
+def world(apiserver, tmp_path_factory):
+    """`placelog run` schedules and serves; beside it, `placelog api` serves HTTPS with the documented rights alone."""
+    directory, port = tmp_path_factory.mktemp("rbac"), free_port()
+    with apiserver.client() as kube:
+        found = set(all_objects(kube))
+        try:
+            with Kubelet(apiserver.access), Installation(directory, apiserver.kubeconfig) as site:
+                site.start("run", "--no-leader-elect", "--api-port", port, "--api-auth")
+                tokens = {name: account(kube, name) for name in ("server", "tenant", "senior", "auditor", "nobody")}
+                grant(kube, "server", "tokenreviews", "create", group="authentication.k8s.io")
+                grant(kube, "server", "subjectaccessreviews", "create", group="authorization.k8s.io")
+                grant(kube, "server", "namespaces")
+                pair = apiserver.authority.issue()
+                (directory / "tls.crt").write_text(pair.certificate)
+                (directory / "tls.key").write_text(pair.key)
+                tls = "--tls-cert", directory / "tls.crt", "--tls-key", directory / "tls.key"
+                site.start(
+                    "api", "--port", 0, "--auth", *tls, "--kubeconfig", apiserver.kubeconfig_for(tokens["server"])
+                )
+                pods = tenants.play(kube)
+                grant(kube, "tenant", "pods", within=MINE)
+                grant(kube, "senior", "pods", within=MINE)
+                grant(kube, "senior", "nodes")
+                grant(kube, "auditor", "pods")
+                grant(kube, "nobody", "pods", "get", within=MINE)
+                url = wait_for(lambda: re.search(r"https://127.0.0.1:\d+", site.output("api")), 90)[0]
+                tokens["admin"] = apiserver.token
+                clients = {name: Client(url, token, apiserver.ca_path) for name, token in tokens.items()}
+                wait_for(lambda: clients["admin"].get("pending")["total"] == 6)
+                yield SimpleNamespace(kube=kube, site=site, pods=pods, plain=f"http://127.0.0.1:{port}", **clients)
+        finally:
+            remove_all_but(kube, found)
+
+
+def pods_of(world, namespace):
+    return [pod["metadata"] for pod in world.pods if pod["metadata"]["namespace"] == namespace]
+
+
+def crawl(client, questions):
+    """Put each question to every route that takes its parameters."""
+    for method, path, operation in ROUTES:
+        accepted = parameters_of(operation)
+        required = {name for name, needed in accepted.items() if needed}
+        for question in [{"after": 0}] if path.endswith("/stream") else questions:
+            if required <= set(question) <= set(accepted):
+                reply = client.call(path, method, "{}" if method == "POST" else None, **question)
+                check_against_openapi(operation, reply)
+                yield path, question, reply
+
+
+def own_questions(world):
+    named = [{"namespace": MINE, "name": pod["name"]} for pod in pods_of(world, MINE)]
+    decisions = [{"decision": row["id"]} for row in world.admin.get("history", namespace=MINE)["rows"]]
+    kinds = [{"kind": kind} for kind in ("Pod", "PersistentVolume", "Namespace", "Upsert", "Outcome", "Delete")]
+    twins = [{"name": "twin"}, {"namespace": MINE, "name": "twin"}]
+    wide = [{}, {"limit": 1000}, {"namespace": MINE}, {"selector": "tier=db"}, {"outcome": "preempting"}, {"at": "now"}]
+    return [*wide, *named, *decisions, *kinds, *twins, *({"node": name} for name in NODES)]
+
+
+def secrets_in(world, text):
+    return [word for word in (SECRET, *(pod["uid"] for pod in pods_of(world, THEIRS))) if word in text]
+
+
+@pytest.mark.parametrize("caller", ["tenant", "senior"])
+def test_a_one_namespace_token_learns_nothing_of_other_pods_on_any_route(world, caller):
+    answered, visited = set(), set()
+    for path, question, reply in crawl(getattr(world, caller), own_questions(world)):
+        assert not secrets_in(world, reply.text), (path, question, reply.text)
+        assert reply.status < 500, (path, question, reply.text)
+        visited.add(path)
+        answered |= {path} if reply.status == 200 else set()
+    assert visited == {path for _, path, _ in ROUTES}
+    refused = {"replay/compare", "shadow/report"} | (
+        {"why/nodes", "timeline/node", "usage"} if caller == "tenant" else set()
+    )
+    assert visited - answered == {f"/api/v1/{path}" for path in refused}
+
+
+@pytest.mark.parametrize(
+    ("path", "question"),
+    [
+        ("why", {"name": "meek"}),
+        ("why", {"name": "twin"}),
+        ("timeline/pod", {"name": "boss"}),
+        ("timeline/pod", {"name": "meek"}),
+        ("why/nodes", {"name": "shunned"}),
+        ("why/nodes", {"name": "picky"}),
+        ("timeline/node", {"node": "n1"}),
+        ("pending", {}),
+        ("facts", {"kind": "PersistentVolume"}),
+    ],
+)
+def test_the_same_answers_do_name_those_pods_to_an_administrator(world, path, question):
+    question = question | ({"namespace": MINE} if "name" in question else {})
+    assert secrets_in(world, world.admin.call(path, **question).text)
+
+
+def test_a_hidden_pod_cannot_be_told_from_one_that_never_was(world):
+    pod = next(pod for pod in pods_of(world, THEIRS) if pod["name"] == f"{SECRET}-boss")
+    decision = world.admin.get("history", uid=pod["uid"])["rows"][0]["id"]
+    pairs = [
+        ("uid", pod["uid"], "00000000-0000-4000-8000-000000000000"),
+        ("decision", decision, "9-99999"),
+        ("name", pod["name"], "absent-boss"),
+        ("namespace", THEIRS, "absent-vault"),
+        ("workload", f"Job/{SECRET}-job", "Job/absent-job"),
+        ("selector", f"{SECRET}-key", "absent-key"),
+    ]
+
+    def answers(key, value):
+        for path, question, reply in crawl(world.senior, [{key: value}]):
+            if key in question:
+                timeless = re.sub(r'as of \w+ ago|"cursor":"[0-9.]+"', "", reply.text)
+                yield path, reply.status, timeless.replace(value, "X")
+
+    for key, hidden, absent in pairs:
+        assert list(answers(key, hidden)) == list(answers(key, absent)) != []
+
+
+def test_a_tenant_is_still_told_what_happened_to_its_own_pods(world):
+    boss, meek = (world.tenant.get("why", namespace=MINE, name=name) for name in ("boss", "meek"))
+    preemption = world.tenant.get("history", name="boss", outcome="preempting")["rows"][0]["id"]
+    assert (boss["node"], world.tenant.get("why", decision=preemption)["hidden_victims"]) == ("n1", 1)
+    assert secrets_in(world, world.admin.call("why", decision=preemption).text)
+    assert meek["preempted_by"]["time"] and meek["preempted_by"]["pod"] == ""
+    assert "anti-affinity" in world.tenant.get("why", namespace=MINE, name="shunned")["message"]
+    assert world.tenant.get("pending")["total"] == 5
+    assert world.senior.get("usage")["requested"]["cpu"] == [3000, 0, 0, 0, 0]
+    assert world.admin.get("usage")["requested"]["cpu"] == [3000, 3000, 0, 0, 1237]
+
+
+def test_the_right_to_list_all_pods_opens_replays_but_not_nodes(world):
+    user = "system:serviceaccount:default:auditor"
+    assert world.auditor.get("access") == {"user": user, "namespaces": None, "nodes": False}
+    assert world.auditor.call("replay/compare", "POST", "{}").json["same"] > 0
+    assert {fact["kind"] for fact in world.auditor.get("facts", limit=1000)["facts"]} == {"Pod"}
+    assert world.auditor.call("facts", kind="Node").json["message"].endswith("may not list nodes")
+
+
+def test_every_route_refuses_a_caller_with_no_token_a_false_one_or_no_rights(world):
+    callers = (world.admin._replace(token=""), 401), (world.admin._replace(token="forged"), 401), (world.nobody, 403)
+    for client, status in callers:
+        for method, path, _ in ROUTES:
+            assert client.call(path, method).status == status, path
+    anyone = world.admin._replace(token="")
+    assert anyone.call("history").headers["WWW-Authenticate"] == "Bearer"
+    assert [anyone.call(path).text for path in ("/healthz", "/readyz")] == ["ok\n", "ok\n"]
+    assert Client(world.plain).call("history").status == 401
+    assert not any(world.admin.token in world.site.output(name) for name in ("run", "api"))
+
+
+async def test_a_right_that_is_taken_away_or_given_counts_once_the_cache_has_expired(world, apiserver):
+    token, now = f"Bearer {account(world.kube, 'leaver')}", [0.0]
+    binding = grant(world.kube, "leaver", "pods", within=MINE)
+    kube = await connect(apiserver.kubeconfig)
+    try:
+        reviewer = Reviewer(kube, lambda: now[0])
+        assert (await reviewer.access(token)).namespaces == {MINE}
+        world.kube.delete(binding)
+        grant(world.kube, "leaver", "pods", within="default")
+        assert (await reviewer.access(token)).namespaces == {MINE}
+        now[0] += TRUSTED_FOR_S
+        assert (await reviewer.access(token)).namespaces == {"default"}
+        with pytest.raises(Refusal, match="may not list pods in namespace 'team'"):
+            await reviewer.access(token, MINE)
+    finally:
+        await kube.close()
+
+
+async def test_a_server_that_cannot_check_tokens_lets_nobody_in(world, apiserver):
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        unreachable = await connect(server=f"http://127.0.0.1:{deaf.getsockname()[1]}")
+        powerless = await connect(apiserver.kubeconfig_for(world.nobody.token))
+        for kube, cause in ((unreachable, "does not answer"), (powerless, "may not create tokenreviews")):
+            with pytest.raises(Refusal, match=cause) as refusal:
+                await Reviewer(kube).access(f"Bearer {apiserver.token}")
+            await kube.close()
+            assert refusal.value.status == 503
+
+
+def test_kubectl_runs_placelog_as_a_plugin_with_the_kubeconfigs_token(world, apiserver):
+    env = clean_environment() | {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "KUBECONFIG": str(apiserver.kubeconfig_for(world.tenant.token)),
+        "PLACELOG_API": world.tenant.url,
+        "PLACELOG_API_CA": str(apiserver.ca_path),
+    }
+    done = subprocess.run(
+        [tool("kubectl"), "placelog", "history", "-o", "json"], env=env, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    assert {row["pod"] for row in json.loads(done.stdout)} == {f"{MINE}/{pod['name']}" for pod in pods_of(world, MINE)}
+
+
+def test_the_command_line_says_what_stands_between_it_and_an_answer(world, tmp_path):
+    (tmp_path / "token").write_text(f"\ufeff{world.tenant.token}\r\n")
+    refused = placelog("why", f"{THEIRS}/twin", "--api", world.plain, "--token-file", tmp_path / "token", check=False)
+    assert refused.returncode == 1 and "tenant may not list pods in namespace" in refused.stderr
+    untrusted = placelog("history", "--api", world.tenant.url, env={"PLACELOG_TOKEN": world.tenant.token}, check=False)
+    assert untrusted.returncode == 1 and "--api-ca" in untrusted.stderr and world.tenant.token not in untrusted.stderr
+    tokenless = placelog("history", "--api", world.plain, check=False)
+    assert tokenless.returncode == 2 and "--token-file" in tokenless.stderr
