@@ -1,0 +1,6 @@
+apiVersion: v2
+name: placelog
+description: A Kubernetes scheduler that can prove why.
+type: application
+version: 0.1.0
+appVersion: 0.1.0

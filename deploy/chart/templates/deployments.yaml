@@ -1,0 +1,108 @@
+{{- range $component := include "placelog.components" . | splitList " " }}
+{{- $it := list $ $component }}
+{{- $alone := eq $component "run" }}
+{{- $places := has $component (list "run" "decider" "binder") }}
+{{- $image := $.Values.image }}
+{{- $volumes := include "placelog.volumes" $it | fromYamlArray }}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "placelog.metadata" $it | nindent 2 }}
+    {{- if and $places (ne $.Values.size "shadow") }}
+    placelog.io/places-pods: "true"
+    {{- end }}
+spec:
+  replicas: {{ and $places $.Values.handover.active | ternary 0 ($alone | ternary 1 $.Values.replicas) }}
+  revisionHistoryLimit: 3
+  {{- if $alone }}
+  strategy: {type: Recreate}
+  {{- else }}
+  strategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 0, maxSurge: 1}}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "placelog.selector" $it | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "placelog.selector" $it | nindent 8 }}
+      {{- with $.Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      {{- include "placelog.podBasics" $it | nindent 6 }}
+      {{- if not $alone }}
+      affinity:
+        podAntiAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            {{- range $key, $weight := dict "kubernetes.io/hostname" 100 "topology.kubernetes.io/zone" 50 }}
+            - weight: {{ $weight }}
+              podAffinityTerm:
+                topologyKey: {{ $key }}
+                matchLabelKeys: [pod-template-hash]
+                labelSelector:
+                  matchLabels:
+                    {{- include "placelog.selector" $it | nindent 20 }}
+            {{- end }}
+      {{- end }}
+      containers:
+        - name: placelog
+          {{- if $image.digest }}
+          image: {{ print $image.repository "@" $image.digest | quote }}
+          {{- else }}
+          image: {{ print $image.repository ":" ($image.tag | default $.Chart.AppVersion) | quote }}
+          {{- end }}
+          imagePullPolicy: {{ $image.pullPolicy }}
+          args: [{{ $component }}{{ if has $component (list "run" "decider") }}, --config=/etc/placelog/config/config.yaml{{ end }}]
+          env:
+            {{- include "placelog.env" $it | nindent 12 }}
+          ports:
+            {{- if ne $component "api" }}
+            - {name: metrics, containerPort: 9090}
+            {{- end }}
+            {{- if and (has $component (list "run" "api")) (ne $.Values.api.access "none") }}
+            - {name: api, containerPort: 8080}
+            {{- end }}
+          {{- if eq $component "api" }}
+          {{- include "placelog.probes" (list "api" (empty $.Values.api.tlsSecret | ternary "HTTP" "HTTPS")) | nindent 10 }}
+          {{- else }}
+          {{- include "placelog.probes" (list "metrics" "HTTP") | nindent 10 }}
+          {{- end }}
+          {{- include "placelog.containerBasics" $it | nindent 10 }}
+          volumeMounts:
+            {{- range $volumes }}
+            - {name: {{ .name }}, mountPath: {{ .path }}{{ if not .writable }}, readOnly: true{{ end }}}
+            {{- end }}
+      volumes:
+        {{- range $volumes }}
+        - name: {{ .name }}
+          {{- omit . "name" "path" "writable" | toYaml | nindent 10 }}
+        {{- end }}
+{{- if and (not $alone) (gt (int $.Values.replicas) 1) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "placelog.metadata" $it | nindent 2 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "placelog.selector" $it | nindent 6 }}
+{{- end }}
+{{- if include "placelog.checksTokens" $it }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "placelog.metadata" (list $ "api") | nindent 2 }}
+spec:
+  selector:
+    {{- include "placelog.selector" $it | nindent 4 }}
+  ports:
+    - {name: api, port: 8080, targetPort: api, appProtocol: {{ empty $.Values.api.tlsSecret | ternary "http" "https" }}}
+{{- end }}
+{{- end }}

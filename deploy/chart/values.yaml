@@ -1,0 +1,114 @@
+# shadow: one pod that watches and records, with no right to write to the cluster.
+# single: one pod that schedules, with SQLite on a volume.
+# full:   the watcher, decider, binder and API, on your Kafka and Postgres.
+size: single
+
+# No image is published; docs/install.md has the command that builds it.
+image:
+  repository: placelog
+  tag: "" # the chart's appVersion if empty
+  digest: "" # sha256:..., in place of the tag
+  pullPolicy: IfNotPresent
+  pullSecrets: [] # names of Secrets
+
+# Pods with this spec.schedulerName are placed. If empty: placelog, or default-scheduler for a shadow.
+schedulerName: ""
+# Keeps clusters that share a Kafka and a database apart.
+cluster: default
+# History older than this is pruned. Empty keeps all of it.
+retain: 30d
+# In placelog's own format (docs/config.md). A change is reread without a restart.
+config: {}
+
+# Each adds rights to the binder and to the handover's kube-scheduler.
+features:
+  preemption: true # delete pods
+  volumes: true # patch volumes and claims; without it, a pod whose claim waits for a node stays pending
+
+# For size full. Give url or urlSecret. A URL that holds a password must come from a Secret.
+kafka:
+  url: ""
+  urlSecret: {} # {name, key}
+  files: [] # mounted in /etc/placelog/kafka, such as [{secret: {name: kafka-user}}, {configMap: {name: kafka-ca}}]
+postgres:
+  url: ""
+  urlSecret: {}
+  passwordSecret: {}
+  readerUrlSecret: {} # for the API, which needs only SELECT
+  files: [] # mounted in /etc/placelog/postgres
+
+# Of each service, for size full.
+replicas: 2
+
+# For sizes shadow and single. The claim outlives `helm uninstall`. It must not be a network file system.
+storage:
+  size: 10Gi
+  className: ""
+  existingClaim: ""
+
+api:
+  # tokens:       behind a Service; callers show a Kubernetes token, and see what their RBAC allows.
+  # port-forward: on the pod's loopback, with no token and no rights; not for size full.
+  # none:         not served.
+  # If empty: tokens, or port-forward for a shadow.
+  access: ""
+  tlsSecret: "" # a kubernetes.io/tls Secret; read at the start
+  listenAddress: 0.0.0.0 # "::" on an IPv6 cluster
+
+# A stock kube-scheduler under placelog's scheduler names, at zero replicas until it is active.
+handover:
+  install: true
+  active: false # true starts it, and stops placelog from deciding and binding
+  image: registry.k8s.io/kube-scheduler:v1.34.3
+
+# Volumes to mount in /plugins/NAME and put on PYTHONPATH, such as [{name: ours, configMap: {name: our-plugins}}].
+plugins: []
+
+logLevel: info
+logFormat: json
+extraEnv: [] # as in a container, such as HTTPS_PROXY
+
+# There are no CPU limits, as throttling a leader delays every pod.
+resources:
+  run: # the one pod of sizes shadow and single
+    requests: {cpu: 500m, memory: 1Gi}
+    limits: {memory: 3Gi}
+  watcher:
+    requests: {cpu: 200m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  decider: # up to 1 GiB at 5,000 nodes
+    requests: {cpu: 500m, memory: 1Gi}
+    limits: {memory: 2Gi}
+  binder:
+    requests: {cpu: 200m, memory: 192Mi}
+    limits: {memory: 512Mi}
+  api: # it restores the decider's state to answer questions
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {memory: 3Gi}
+  handover:
+    requests: {cpu: 200m, memory: 256Mi}
+
+# If empty, the chart makes a class just below the system's. A shadow gets none, so that it evicts nothing.
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+podAnnotations: {}
+# Set these to null where the platform assigns ids, as OpenShift does.
+podIds:
+  runAsUser: 65532
+  runAsGroup: 65532
+  fsGroup: 65532
+
+networkPolicy:
+  enabled: true
+  # NetworkPolicy peers. The default is every pod of the cluster; an empty list admits none.
+  metricsFrom: [{namespaceSelector: {}}]
+  apiFrom: [{namespaceSelector: {}}]
+  # If given, only DNS and these egress rules are allowed: cover the API server, Kafka and Postgres.
+  egress: []
+
+# These need the Prometheus Operator.
+monitoring:
+  podMonitor: false
+  rules: false
+  labels: {} # by which your Prometheus selects them

@@ -1,0 +1,457 @@
+# Rendered from deploy/chart by `python -m deploy.render`. See docs/install.md.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: placelog
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: scheduling.k8s.io/v1
+kind: PriorityClass
+metadata:
+  name: placelog.placelog
+value: 1000000000
+description: For placelog's own pods, so that the pods they place cannot crowd them out.
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: placelog
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: placelog
+      app.kubernetes.io/instance: "placelog"
+      app.kubernetes.io/component: run
+  policyTypes: [Ingress]
+  ingress:
+    - from:
+      - namespaceSelector: {}
+      ports:
+      - port: 9090
+    - from:
+      - namespaceSelector: {}
+      ports:
+      - port: 8080
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: placelog-handover
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: handover
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: placelog
+      app.kubernetes.io/instance: "placelog"
+      app.kubernetes.io/component: handover
+  policyTypes: [Ingress]
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: placelog
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: placelog-handover
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: handover
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: placelog
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+data:
+  config.yaml: |
+    schedulerName: placelog
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: placelog-handover
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: handover
+data:
+  config.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    enableProfiling: false
+    leaderElection:
+      leaderElect: true
+      resourceName: placelog-handover
+      resourceNamespace: "placelog"
+    profiles:
+      - schedulerName: "placelog"
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  name: placelog-single
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  accessModes: [ReadWriteOnce]
+  resources:
+    requests: {storage: 10Gi}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: placelog.placelog
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch]
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: placelog-handover.placelog
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: handover
+rules:
+  - apiGroups: [""]
+    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumes, persistentvolumeclaims]
+    verbs: [list, watch]
+  - {apiGroups: [apps], resources: [replicasets, statefulsets], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - {apiGroups: [scheduling.x-k8s.io], resources: [podgroups], verbs: [list, watch]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceclaims, resourceslices], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create, patch]}
+  - {apiGroups: [""], resources: [persistentvolumes, persistentvolumeclaims], verbs: [update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: placelog.placelog
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: placelog.placelog}
+subjects:
+  - {kind: ServiceAccount, name: placelog, namespace: "placelog"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: placelog-handover.placelog
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: handover
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: placelog-handover.placelog}
+subjects:
+  - {kind: ServiceAccount, name: placelog-handover, namespace: "placelog"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: placelog
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [get, create, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: placelog-handover
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: handover
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [placelog-handover], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: placelog
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: placelog}
+subjects:
+  - {kind: ServiceAccount, name: placelog, namespace: "placelog"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: placelog-handover
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: handover
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: placelog-handover}
+subjects:
+  - {kind: ServiceAccount, name: placelog-handover, namespace: "placelog"}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: placelog-api
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: api
+spec:
+  selector:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+  ports:
+    - {name: api, port: 8080, targetPort: api, appProtocol: http}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: placelog
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: run
+    placelog.io/places-pods: "true"
+spec:
+  replicas: 1
+  revisionHistoryLimit: 3
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: placelog
+      app.kubernetes.io/instance: "placelog"
+      app.kubernetes.io/component: run
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: placelog
+        app.kubernetes.io/instance: "placelog"
+        app.kubernetes.io/component: run
+    spec:
+      serviceAccountName: placelog
+      automountServiceAccountToken: true
+      enableServiceLinks: false
+      priorityClassName: placelog.placelog
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 65532
+        runAsGroup: 65532
+        runAsUser: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      nodeSelector:
+        kubernetes.io/os: linux
+      containers:
+        - name: placelog
+          image: "placelog:0.1.0"
+          imagePullPolicy: IfNotPresent
+          args: [run, --config=/etc/placelog/config/config.yaml]
+          env:
+            - {name: PLACELOG_CLUSTER, value: "default"}
+            - {name: PLACELOG_LOG_LEVEL, value: info}
+            - {name: PLACELOG_LOG_FORMAT, value: json}
+            - {name: PLACELOG_IDENTITY, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            - {name: PLACELOG_LEASE_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+            - {name: PLACELOG_METRICS_HOST, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
+            - {name: PLACELOG_METRICS_PORT, value: "9090"}
+            - {name: PLACELOG_RETAIN, value: "30d"}
+            - {name: PLACELOG_DATA_DIR, value: /data}
+            - {name: PLACELOG_API_PORT, value: "8080"}
+            - {name: PLACELOG_API_HOST, value: "0.0.0.0"}
+            - {name: PLACELOG_API_AUTH, value: "true"}
+          ports:
+            - {name: metrics, containerPort: 9090}
+            - {name: api, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: metrics, scheme: HTTP}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: metrics, scheme: HTTP}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            limits:
+              memory: 3Gi
+            requests:
+              cpu: 500m
+              memory: 1Gi
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
+            - {name: data, mountPath: /data}
+            - {name: config, mountPath: /etc/placelog/config, readOnly: true}
+      volumes:
+        - name: tmp
+          emptyDir:
+            sizeLimit: 1Gi
+        - name: data
+          persistentVolumeClaim:
+            claimName: placelog-single
+        - name: config
+          configMap:
+            name: placelog
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: placelog-handover
+  namespace: "placelog"
+  labels:
+    app.kubernetes.io/name: placelog
+    app.kubernetes.io/instance: "placelog"
+    app.kubernetes.io/component: handover
+spec:
+  replicas: 0
+  revisionHistoryLimit: 3
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: placelog
+      app.kubernetes.io/instance: "placelog"
+      app.kubernetes.io/component: handover
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: placelog
+        app.kubernetes.io/instance: "placelog"
+        app.kubernetes.io/component: handover
+      annotations:
+        placelog.io/config-digest: "29351a11ce6caf5bb058321aa42d801f443b8566c8e6ce463f8eb761c4f335e6"
+    spec:
+      serviceAccountName: placelog-handover
+      automountServiceAccountToken: true
+      enableServiceLinks: false
+      priorityClassName: placelog.placelog
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 65532
+        runAsGroup: 65532
+        runAsUser: 65532
+        fsGroupChangePolicy: OnRootMismatch
+        seccompProfile: {type: RuntimeDefault}
+      nodeSelector:
+        kubernetes.io/os: linux
+      containers:
+        - name: kube-scheduler
+          image: "registry.k8s.io/kube-scheduler:v1.34.3"
+          command: [kube-scheduler]
+          args:
+            - --config=/etc/handover/config.yaml
+            - --bind-address=0.0.0.0
+            - --secure-port=10259
+            - --authentication-skip-lookup=true
+          ports:
+            - {name: probes, containerPort: 10259}
+          startupProbe:
+            httpGet: {path: /healthz, port: probes, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 5
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: probes, scheme: HTTPS}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: {path: /readyz, port: probes, scheme: HTTPS}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources:
+            requests:
+              cpu: 200m
+              memory: 256Mi
+          volumeMounts:
+            - {name: config, mountPath: /etc/handover, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: placelog-handover}}

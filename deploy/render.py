@@ -1,0 +1,51 @@
+"""Write the generated files under deploy/. Run it as `python -m deploy.render`."""
+
+import json
+import subprocess
+from pathlib import Path
+
+from deploy.values_schema import values_schema
+from placelog.stack import tool
+
+DEPLOY = Path(__file__).resolve().parent
+CHART = DEPLOY / "chart"
+SIZES = {
+    "shadow": {"size": "shadow"},
+    "single": {"size": "single"},
+    "full": {
+        "size": "full",
+        "kafka": {"urlSecret": {"name": "placelog-stores", "key": "kafka"}},
+        "postgres": {"urlSecret": {"name": "placelog-stores", "key": "postgres"}},
+    },
+}
+
+_HEAD = """\
+# Rendered from deploy/chart by `python -m deploy.render`. See docs/install.md.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: placelog
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+"""
+
+
+def chart_files():
+    """Helm reads nothing outside the chart, so it holds copies of the config's schema and of the alert rules."""
+    config_schema = json.loads((DEPLOY.parent / "schemas" / "config.schema.json").read_text())
+    yield CHART / "values.schema.json", json.dumps(values_schema(config_schema), indent=1) + "\n"
+    yield CHART / "files" / "alerts.yaml", (DEPLOY / "alerts.yaml").read_text()
+
+
+def manifests():
+    for size, values in SIZES.items():
+        command = [tool("helm"), "template", "placelog", CHART, "--namespace=placelog", "--values=-"]
+        rendered = subprocess.run(command, input=json.dumps(values), stdout=subprocess.PIPE, text=True, check=True)
+        lines = [line for line in rendered.stdout.splitlines() if line.strip() and not line.startswith("# Source:")]
+        yield DEPLOY / "manifests" / f"{size}.yaml", _HEAD + "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    for generate in (chart_files, manifests):
+        for path, content in generate():
+            path.write_text(content)
