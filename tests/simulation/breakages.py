@@ -1,4 +1,4 @@
-"""Design rules broken on purpose. Each gives the patch, and the invariants that may be the first to notice."""
+"""Design rules broken on purpose. Each function returns the patch."""
 
 from unittest.mock import patch
 
@@ -10,6 +10,7 @@ from placelog.decider.drafting import Draft
 from placelog.decider.term import Term
 from placelog.engine import fold_pods
 from placelog.engine.feed import Feed
+from placelog.kube.port import Reply
 from placelog.ledger import dispatch
 from placelog.ledger.memory import MemoryLedger, _Entry
 from placelog.model.commands import commands_for
@@ -50,7 +51,7 @@ def leads_before_catching_up():
 
 
 def hands_out_commands_before_the_commit():
-    def start_over_draft(real, term, draft, *rest):
+    def init(real, term, draft, *rest):
         def take_commit():
             for command in commands_for([each for sealed in draft.rounds for each in sealed.decisions]):
                 term._ledger._world.ledger._entries.setdefault(command.id, _Entry(command))
@@ -59,15 +60,16 @@ def hands_out_commands_before_the_commit():
         real(term, draft, *rest)
         draft.take_commit = take_commit
 
-    return _wrap(Term, "__init__", start_over_draft)
+    return _wrap(Term, "__init__", init)
 
 
-def does_not_fence_binders():
-    def fence(real, ledger, role, epoch):
-        if role != "binder":
-            real(ledger, role, epoch)
+def binders_share_an_epoch():
+    def take_epoch(real, ledger, role, above, *rest):
+        if role == "binder":
+            ledger._epochs[role] = above = 0
+        return real(ledger, role, above, *rest)
 
-    return _wrap(MemoryLedger, "_fence", fence)
+    return _wrap(MemoryLedger, "take_epoch", take_epoch)
 
 
 def commits_without_compare_and_set():
@@ -88,12 +90,10 @@ def binds_by_name_alone():
 
 
 def takes_a_conflict_for_a_refusal():
-    async def refuse(real, job, api, events):
-        failure = await bind._post(job.command, api)
-        if isinstance(failure, Denied) and failure.status == 409:
-            return job.outcome("refused")
-        job.in_doubt |= isinstance(failure, Setback)
-        return job.outcome("done") if failure is None else await real(job, api, events)
+    async def refuse(_, job, api, events):
+        while isinstance(failure := await bind._post(job.command, api), Setback):
+            await job.back_off(failure)
+        return job.outcome("done" if failure is None else "refused")
 
     return _wrap(service, "bind", refuse)
 
@@ -105,8 +105,12 @@ def patches_without_preconditions():
     return _wrap(Api, "send", send)
 
 
-def forgets_earlier_attempts():
-    return patch.object(bind.Job, "in_doubt", property(lambda _: False, lambda *_: None), create=True)
+def takes_a_timeout_for_a_refusal():
+    async def post(real, command, api):
+        failure = await real(command, api)
+        return Denied(Reply(403, b"")) if isinstance(failure, Setback) and failure.may_land else failure
+
+    return _wrap(bind, "_post", post)
 
 
 def withdraws_claimed_commands():
@@ -134,20 +138,21 @@ def overlooks_a_restore():
     return patch.object(Draft, "note_restore", lambda *_: None)
 
 
+# A seed that was seen to catch it, to spare the search, and the invariants that may be the first to notice.
 BREAKAGES = {
-    decides_during_a_sync: {PARTIAL},
-    decides_when_stale: {PARTIAL},
-    overlooks_lost_facts: {PARTIAL},
-    leads_before_catching_up: {PARTIAL},
-    hands_out_commands_before_the_commit: {UNRECORDED},
-    does_not_fence_binders: {DIVERGED, OVERFILLED},
-    commits_without_compare_and_set: {"no service fails", "the simulation runs", PARTIAL, OVERFILLED},
-    binds_by_name_alone: {UNRECORDED},
-    takes_a_conflict_for_a_refusal: {DIVERGED},
-    patches_without_preconditions: {"no bound pod is marked unschedulable"},
-    forgets_earlier_attempts: {DIVERGED},
-    withdraws_claimed_commands: {DIVERGED, OVERFILLED},
-    frees_room_while_a_binding_is_retried: {DIVERGED, OVERFILLED},
-    keeps_room_after_a_refusal: {LEAKED},
-    overlooks_a_restore: {PARTIAL},
+    decides_during_a_sync: (1, {PARTIAL}),
+    decides_when_stale: (31, {PARTIAL}),
+    overlooks_lost_facts: (8, {PARTIAL}),
+    leads_before_catching_up: (17, {PARTIAL}),
+    hands_out_commands_before_the_commit: (4, {UNRECORDED}),
+    binders_share_an_epoch: (6, {LEAKED}),
+    commits_without_compare_and_set: (3, {"no service fails", "the simulation runs", DIVERGED, OVERFILLED}),
+    binds_by_name_alone: (31, {UNRECORDED}),
+    takes_a_conflict_for_a_refusal: (35, {DIVERGED}),
+    patches_without_preconditions: (42, {"no bound pod is marked unschedulable"}),
+    takes_a_timeout_for_a_refusal: (35, {DIVERGED}),
+    withdraws_claimed_commands: (9, {DIVERGED, OVERFILLED}),
+    frees_room_while_a_binding_is_retried: (51, {DIVERGED, OVERFILLED}),
+    keeps_room_after_a_refusal: (1, {LEAKED}),
+    overlooks_a_restore: (35, {PARTIAL}),
 }

@@ -26,6 +26,12 @@ class WatchedLedger(MemoryLedger):
         self._referee.committed(commit)
         return withdrawn
 
+    async def finish(self, epoch, outcomes, reported):
+        withdrawn = await super().finish(epoch, outcomes, reported)
+        for outcome in outcomes:
+            self._referee.ended(outcome.command_id, outcome.result)
+        return withdrawn
+
     @property
     def stored_rounds(self):
         return self._rounds
@@ -101,7 +107,8 @@ class Referee:
             if isinstance(note, PodBound):
                 self._bound_at_seq.setdefault((note.uid, note.node), len(self.decisions))
             elif isinstance(note, DecisionSettled):
-                self._settled(note)
+                self._world.happened(f"settled as {note.outcome}", f"{note.decision_id} {note.message}")
+                self.ended(note.decision_id, note.outcome)
         for recorded in commit.rounds:
             self._world.trace.update(recorded.hash.encode())
             for raw in recorded.facts:
@@ -109,12 +116,11 @@ class Referee:
             for decision in recorded.decisions:
                 self._decided(recorded.start, decision)
 
-    def _settled(self, note):
-        self._world.happened(f"settled as {note.outcome}", f"{note.decision_id} {note.message}")
-        if note.outcome in ("refused", "withdrawn") and note.decision_id not in self._before_restore:
-            self._given_up.add(note.decision_id)
-            if note.decision_id in self.landed and note.decision_id not in self.excused:
-                self._world.fail("ledger equals cluster", f"{note.decision_id} landed, but is {note.outcome}")
+    def ended(self, id_, result):
+        if result in ("refused", "withdrawn") and id_ not in self._before_restore:
+            self._given_up.add(id_)
+            if id_ in self.landed and id_ not in self.excused:
+                self._world.fail("ledger equals cluster", f"{id_} landed, but is {result}")
 
     def _decided(self, start, decision):
         world, view = self._world, self._view

@@ -7,8 +7,11 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 from unittest.mock import patch
 
+from msgspec.structs import replace
+
 from placelog.decider import term
 from placelog.kube import lease
+from placelog.model.config import Config
 from tests.simulation.processes import FAULTS, PROCESS_FAULTS
 from tests.simulation.settling import settle
 from tests.simulation.workload import Workload
@@ -95,6 +98,8 @@ class _Story:
             await asyncio.sleep(self._random.expovariate(1.5))
         world.happened("calm")
         world.odds = world.refusal_odds = 0
+        # A shorter limit provokes staleness, but idle watches may never meet it at the same moment.
+        world.config = replace(world.config, stale_after_s=Config().stale_after_s)
         await world.until_quiet()
 
     def _target(self):
