@@ -7,6 +7,7 @@
   python3 dev.py bench NAME ARGS... benchmarks/NAME.py
 
 The first run installs uv into the cache (PLACELOG_CACHE_DIR), and the locked dependencies into .venv.
+The tests need Chromium: as root on Debian it is installed for you.
 """
 
 # Kept readable by old Pythons, so that they reach the version message.
@@ -21,6 +22,7 @@ UV_VERSION = "0.13.15"
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 SCRIPTS = "Scripts" if os.name == "nt" else "bin"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 CHECKS = (["ruff", "check"], ["ruff", "format", "--check"], ["mypy"], ["lint-imports"])
 
 
@@ -82,8 +84,34 @@ def become(program, *args):
     os.execv(command[0], command)
 
 
+def set_up_browser():
+    """The page's tests drive Chromium. Without it they fail and say what to install, and the other tests still run."""
+    if os.environ.get("PLACELOG_CHROMIUM") or any(map(shutil.which, BROWSERS)):
+        return
+    release = Path("/etc/os-release")
+    on_debian = release.exists() and "ID=debian" in release.read_text(encoding="utf-8").split()
+    if not on_debian or os.geteuid() != 0:
+        say("The tests in tests/web need Chromium or Chrome, on PATH or named in PLACELOG_CHROMIUM.")
+        say("Debian: sudo apt-get install chromium. Ubuntu: sudo snap install chromium. Or install Google Chrome.")
+        return
+    say("Installing Debian's chromium, for the tests of the web page")
+    apt = ["apt-get", "-qq", "-y", "-o", "DPkg::Lock::Timeout=120"]
+    unattended = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+    subprocess.run([*apt, "update"], env=unattended)  # one unreachable source need not stop the install
+    install = [*apt, "install", "--no-install-recommends", "chromium", "fonts-dejavu-core"]
+    subprocess.run(install, env=unattended, stdout=subprocess.DEVNULL, check=True)
+
+
+def reaches_web_tests(args):
+    web = ROOT / "tests" / "web"
+    paths = [path.resolve() for path in (Path(arg.partition("::")[0]) for arg in args) if os.path.exists(path)]
+    return not paths or any(web.is_relative_to(path) or path.is_relative_to(web) for path in paths)
+
+
 def test(args):
     os.chdir(ROOT)
+    if reaches_web_tests(args):
+        set_up_browser()
     if not args:
         for check in CHECKS:
             say(f"$ {' '.join(check)}")
@@ -112,6 +140,9 @@ def main(args):
         print(__doc__)
         return
     sync()
+    if args[0] in ("test", "bench"):
+        # These start hundreds of processes, and each would otherwise compile every library again.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if args[0] == "test":
         test(args[1:])
     elif args[0] == "bench":

@@ -1,16 +1,18 @@
 """One drain, as the API server and the operating system saw it."""
 
 import http.client
+import re
 import ssl
 import threading
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
 
 _STALL_S = 180
+_VERSION = re.compile(rb'"resourceVersion":"(\d+)"')
 
 
 class Drain(NamedTuple):
@@ -47,20 +49,25 @@ class BoundCounter(threading.Thread):
         super().__init__(daemon=True)
         self.count, self.total, self.first_at, self.last_at = 0, total, 0.0, time.monotonic()
         self.began = threading.Event()
-        tls = ssl.create_default_context(cadata=apiserver.access.authority)
-        self._connection = http.client.HTTPSConnection(apiserver.url.removeprefix("https://"), context=tls)
-        path = "/api/v1/pods?watch=true&resourceVersion=0&fieldSelector=spec.nodeName!%3D"
-        self._connection.request("GET", path, headers={"Authorization": f"Bearer {apiserver.token}"})
-        self._response = self._connection.getresponse()
+        self._apiserver = apiserver
         self.start()
 
     def run(self):
-        while self.count < self.total and (line := self._response.readline()):
-            if line.startswith(b'{"type":"ADDED"'):
-                self.count, self.last_at = self.count + 1, time.monotonic()
-                self.first_at = self.first_at or self.last_at
-                self.began.set()
-        self._connection.close()
+        url, authority, token = self._apiserver.access
+        tls, version = ssl.create_default_context(cadata=authority), "0"
+        while self.count < self.total:  # the server drops a watch that falls behind
+            with closing(http.client.HTTPSConnection(url.removeprefix("https://"), context=tls)) as connection:
+                path = f"/api/v1/pods?watch=true&resourceVersion={version}&fieldSelector=spec.nodeName!%3D"
+                connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
+                for line in connection.getresponse():
+                    if not line.startswith(b'{"type":"ADDED"'):
+                        raise RuntimeError(f"unexpected watch event: {line[:300]}")
+                    version = _VERSION.search(line)[1].decode()
+                    self.count, self.last_at = self.count + 1, time.monotonic()
+                    self.first_at = self.first_at or self.last_at
+                    self.began.set()
+                    if self.count == self.total:
+                        break
 
     def wait_for_all(self):
         while self.is_alive() and time.monotonic() - self.last_at < _STALL_S:
