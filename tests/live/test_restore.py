@@ -15,7 +15,7 @@ from tests.log.admin import delete_topic
 from tests.ops.operating import ask, command, eventually, history, metric, status_when
 from tests.support.live import Installation, bound_pods, wait_until_bound, wait_until_unschedulable
 from tests.support.objects import node, pod
-from tests.support.servers import all_objects, remove_all_but, wait_for
+from tests.support.servers import all_objects, remove_all_but
 
 
 def place(kube, name, **spec):

@@ -7,8 +7,9 @@ import pytest
 from placelog.ops.doctor.checks import clock_check
 from placelog.ops.rights import rules_for
 from placelog.runtime import clock
+from placelog.stack import free_port
 from tests.log.admin import create_topic, has_topic
-from tests.ops.operating import command, status_when
+from tests.ops.operating import command, get, status_when
 from tests.support.live import Installation, wait_until_bound
 from tests.support.objects import node, pod
 from tests.support.servers import wait_for
@@ -137,6 +138,17 @@ def test_it_compares_the_ledger_with_the_cluster(installation, kube):
     )
     assert status == 1
     assert checks["ledger.cluster"] == [("failed", f"the ledger differs from the cluster: {differences}")]
+
+
+def test_a_shadow_needs_no_binder_and_no_lease(installation, kube):
+    kube.create_node(node("node-1"))
+    installation.start("run", "--shadow", "--metrics-port", port := free_port())
+    status = status_when(installation, lambda status: status["ok"] and status["nodes"])
+    assert (status["mode"], [one["role"] for one in status["services"]]) == ("shadow", ["watcher", "decider"])
+    assert get(port, "/readyz") == (200, "ok\n")
+    code, checks = doctor(installation)
+    assert (code, checks["rights.decider"], "rights.binder" in checks) == (0, [("ok", "it needs none")], False)
+    assert "Traceback" not in installation.output("run")
 
 
 def test_it_finds_a_skewed_clock(installation, monkeypatch):

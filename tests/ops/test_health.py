@@ -12,6 +12,7 @@ from placelog.ledger.memory import MemoryLedger
 from placelog.log.memory import MemoryLog
 from placelog.model.config import Config
 from placelog.ops.monitor import Monitor
+from placelog.ops.tally import Tally
 from placelog.runtime.errors import Unavailable
 from placelog.runtime.health import STUCK_S, Health
 from placelog.sim.cluster import SimulatedCluster
@@ -151,6 +152,33 @@ async def test_a_replica_that_cannot_read_its_lease_is_not_ready():
         world.ports["kube"].down = False
         await asyncio.sleep(30)
         assert monitor.health.unready() == ""
+
+
+@virtual_time
+async def test_a_record_that_is_set_aside_is_counted_and_a_label_that_mimics_one_is_not(caplog):
+    world = World()
+    async with world.process("one") as monitor:
+        world.cluster.apply(node("node-1"))
+        world.cluster.apply(pod("mimic", labels={"type": "SetAside"}))
+        for junk in (b"\xff", b"[]", b'{"time_ms": 1%s}' % (b"0" * 400)):
+            await world.ports["log"].append([junk])
+            await asyncio.sleep(5)
+        assert value(monitor, "placelog_set_aside_records_total") == 3
+        assert value(monitor, "placelog_outcomes_total", outcome="bound") == 1
+    assert "Could not count" not in caplog.text
+
+
+@virtual_time
+async def test_a_fault_in_counting_does_not_stop_scheduling(monkeypatch, caplog):
+    monkeypatch.setattr(Tally, "committed", lambda *_: 1 / 0)
+    world = World()
+    async with world.process("one"):
+        bound = []
+        world.cluster.on_binding = bound.append
+        world.cluster.apply(node("node-1"))
+        world.cluster.apply(pod("web"))
+        await asyncio.sleep(5)
+    assert (len(bound), caplog.text.count("Could not count a call of commit")) == (1, 1)
 
 
 def test_the_routes_answer_while_the_stores_are_unreachable(tmp_path):
