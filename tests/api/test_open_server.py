@@ -8,9 +8,8 @@ import os
 import re
 import signal
 import socket
-import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager
+from contextlib import ExitStack
 from types import SimpleNamespace
 
 import psutil
@@ -20,46 +19,15 @@ from msgspec.structs import replace
 from placelog.api import stream
 from placelog.api.errors import problem_of
 from placelog.api.limits import MAX_CONFIG_BYTES, MAX_STATE_QUESTIONS
-from placelog.api.server import serve_api
 from placelog.query.port import FactQuery, HistoryQuery
 from placelog.query.remote import RemoteQuestions
 from placelog.runtime.errors import BadInput, Damaged, NotFound
-from tests.api.client import ROUTES, Client, check_against_openapi, next_event
+from tests.api.client import ROUTES, check_against_openapi, next_event
+from tests.api.hosting import another_loop, serving
 from tests.query.rig import ref, running
 from tests.support.live import placelog
 from tests.support.objects import node, pod
 from tests.support.servers import wait_for
-
-
-@asynccontextmanager
-async def serving(directory):
-    url = asyncio.get_running_loop().create_future()
-    server = asyncio.create_task(serve_api(None, "default", directory, port=0, listening=url.set_result))
-    await asyncio.wait([url, server], return_when=asyncio.FIRST_COMPLETED)
-    try:
-        yield Client(server.result() if server.done() else url.result())
-    finally:
-        server.cancel()
-        await asyncio.wait([server])
-
-
-@contextmanager
-def another_loop():
-    """Yields a function that runs a coroutine there, so that the tests may block."""
-    loop, stack = asyncio.new_event_loop(), AsyncExitStack()
-    thread = threading.Thread(target=loop.run_forever)
-    thread.start()
-
-    def run(work):
-        return asyncio.run_coroutine_threadsafe(work, loop).result(90)
-
-    try:
-        yield run, lambda manager: run(stack.enter_async_context(manager))
-    finally:
-        run(stack.aclose())
-        loop.call_soon_threadsafe(loop.stop)
-        thread.join()
-        loop.close()
 
 
 def workers():
