@@ -22,7 +22,7 @@ export function go(view, params) {
 
 // For small adjustments, which should not fill the Back button's history.
 export function adjust(view, params) {
-  location.replace(link(view, params));
+  if (current().view === view) location.replace(link(view, params));
 }
 
 function current() {

@@ -1,5 +1,5 @@
 import { moment, number, sentence } from "../format.js";
-import { html, useState } from "../html.js";
+import { html, useLayoutEffect, useRef, useState } from "../html.js";
 import { link, podLink, splitPod } from "../route.js";
 
 const TONES = {
@@ -67,8 +67,15 @@ export function Few({ items, first, step = 200, children }) {
 
 export const Meter = ({ share }) => html`<span class="meter"><span style=${{ width: `${Math.min(100, share * 100)}%` }} /></span>`;
 
-export function Field({ label, name, value = "", placeholder }) {
-  return html`<label>${label}<input key=${value} name=${name} defaultValue=${value} placeholder=${placeholder} spellcheck=${false} autocapitalize="off" /></label>`;
+// It takes `value` only when that changes, so that a refresh of the view spares what is being typed.
+export function Field({ label, name, value = "", placeholder, choices }) {
+  const control = useRef();
+  useLayoutEffect(() => {
+    control.current.value = value;
+  }, [value]);
+  return html`<label>${label}${choices
+    ? html`<select ref=${control} name=${name}><option value="">${placeholder}</option>${choices.map((one) => html`<option>${one}</option>`)}</select>`
+    : html`<input ref=${control} name=${name} placeholder=${placeholder} spellcheck=${false} autocapitalize="off" />`}</label>`;
 }
 
 // A submit handler that calls `use` with the form's trimmed values.

@@ -1,4 +1,6 @@
 // Where each node's cell goes, and how the cells are painted. One canvas keeps thousands of nodes quick.
+import { count } from "../format.js";
+
 const HEADING = 26;
 const BETWEEN_ZONES = 10;
 const MOST_HEADINGS = 24;
@@ -94,7 +96,7 @@ export function paint(canvas, layout, usage, resource, find) {
   context.font = `600 12px ${family}`;
   context.fillStyle = soft;
   for (const { name, nodes, y } of layout.headings) {
-    context.fillText(`${name} · ${nodes.length.toLocaleString("en-US")} · ${percent(shareOf(usage, resource, nodes))}`, 2, y + 16);
+    context.fillText(`${name} · ${count(nodes.length, "node")} · ${percent(shareOf(usage, resource, nodes))} requested`, 2, y + 16);
   }
   const cordoned = new Set(usage.cordoned);
   for (const { node, x, y } of layout.cellOf.values()) {

@@ -17,9 +17,7 @@ function Filters({ params, filtered }) {
   return html`<form class="filters" aria-label="Search decisions" onSubmit=${withValues(search)}>
     ${field("Namespace", "namespace", "all")} ${field("Pod", "name", "whole name")} ${field("Workload", "workload", "deploy/web")}
     ${field("Labels", "selector", "app=web")} ${field("Node", "node", "all")}
-    <label>Outcome<select key=${params.outcome} name="outcome">
-      <option value="">any</option>${OUTCOMES.map((one) => html`<option defaultSelected=${one === params.outcome}>${one}</option>`)}
-    </select></label>
+    <${Field} label="Outcome" name="outcome" value=${params.outcome} placeholder="any" choices=${OUTCOMES} />
     ${field("Since", "since", "2h")} ${field("Until", "until", "now")}
     <button class="primary">Search</button>
     ${filtered && html`<a class="button" href=${link("decisions")}>Clear</a>`}
@@ -50,8 +48,8 @@ export function Decisions({ params }) {
   const live = newest && !paused;
 
   // The stream tells of new decisions only. Reading the page again also brings the outcomes that settled since.
-  const answer = useAnswer("history", { ...filters, before, limit: PAGE }, live ? (unsettled ? 1000 : 15_000) : 0);
-  useEffect(() => setUnsettled(Boolean(answer.problem || answer.data?.rows.some((row) => row.outcome === "binding"))));
+  const answer = useAnswer("history", { ...filters, before, limit: PAGE }, live ? (unsettled ? 1000 : connected ? 15_000 : 3000) : 0);
+  useEffect(() => setUnsettled(Boolean(answer.data?.rows.some((row) => row.outcome === "binding"))));
   const following = useTabShown() && live && Boolean(answer.data); // a browser has only six connections for all its tabs
   useEffect(() => {
     const stop = new AbortController();

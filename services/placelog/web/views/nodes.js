@@ -40,8 +40,9 @@ function useUsage(at) {
 function TimeSlider({ overview, at, shownTime, onChoose }) {
   const first = Math.ceil(Date.parse(overview.first_time) / 1000);
   const last = Math.max(first + 1, Math.ceil(Date.parse(overview.freshness.now) / 1000));
-  const chosen = at ? Math.floor((Date.parse(at) || Date.parse(shownTime) || 0) / 1000) : last;
-  const label = at ? `${moment(chosen * 1000)} UTC` : "Now";
+  const exact = at.endsWith("Z") ? at : shownTime; // only the server reads times such as 2h
+  const chosen = (at && Math.floor(Date.parse(exact) / 1000)) || last;
+  const label = chosen !== last ? `${moment(chosen * 1000)} UTC` : "Now";
   const slide = ({ target: { valueAsNumber: seconds } }) => onChoose(seconds >= last ? "" : new Date(seconds * 1000).toISOString().replace(".000", ""));
   return html`<div class="slider">
     <span class="soft">${moment(overview.first_time)}</span>

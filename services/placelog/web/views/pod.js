@@ -9,8 +9,9 @@ import { link, podLink, splitPod } from "../route.js";
 
 function Summary({ why }) {
   const { stage, preempted_by: preemptor } = why;
+  const lasted = ["bound", "gone"].includes(stage.name) ? `${duration(stage.for_ms)} ago` : `for ${duration(stage.for_ms)}`;
   return html`<section class="card summary ${toneOf(stage.name)}" aria-label="Summary">
-    <p class="lead">${stage.detail} <span class="soft">for ${duration(stage.for_ms)}</span></p>
+    <p class="lead">${stage.detail} <span class="soft">· ${lasted}</span></p>
     ${!why.latest && html`<p class="notice plain"><span>Below is an earlier decision. <a href=${podLink(why.pod, why.uid)}>See the latest</a>.</span></p>`}
     ${why.message !== stage.detail && html`<p class="message">${why.message}</p>`}
     ${why.outcome_message && html`<p class="message">Outcome: ${why.outcome}, ${why.outcome_message}</p>`}
@@ -51,7 +52,7 @@ function Remedies({ why }) {
     <${Answered} answer=${answer} waiting="Trying changes…">${({ remedies, note }) => html`
       <ul class="remedies">${remedies.map((one) => html`<li>
         <b>${sentence(one.text)}</b>
-        <div class="soft">such as ${one.examples.map((node, index) => html`${index > 0 && ", "}<${NodeLink} node=${node} />`)}</div>
+        <div class="soft">${one.examples.length < one.fits && "such as "}${one.examples.map((node, index) => html`${index > 0 && ", "}<${NodeLink} node=${node} />`)}</div>
       </li>`)}</ul>
       ${note && html`<p>${note}</p>`}`}<//>
   <//>`;
@@ -94,7 +95,7 @@ function Details({ why }) {
 
 function Explained({ why, params }) {
   const timeline = useAnswer("timeline/pod", { uid: why.uid }, why.stage.name === "gone" ? 0 : 3000);
-  const stuck = why.outcome === "pending" && ["unschedulable", "other-scheduler"].includes(why.stage.name);
+  const stuck = ["unschedulable", "gated", "other-scheduler"].includes(why.stage.name);
   const { namespace, name } = splitPod(why.pod);
   return html`
     <div class="heading"><h1><span class="soft">${namespace}/</span>${name}</h1><${Badge} name=${why.stage.name} /></div>

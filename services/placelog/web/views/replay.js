@@ -15,7 +15,6 @@ defaultSpread: []
 
 function measures({ recorded, alternative }) {
   const resources = new Set([recorded, alternative].flatMap((side) => [side.average, side.at_end].flatMap((use) => Object.keys(use.packing))));
-  const percent = (value) => `${number(value)}%`;
   const wait = (name) => (side) => (side.placed ? side.waits[name] : null);
   return [
     ["Pods placed", (side) => side.placed],
@@ -28,8 +27,8 @@ function measures({ recorded, alternative }) {
     ["Nodes in use, average", (side) => side.average.nodes_in_use],
     ["Nodes in use at the end", (side) => side.at_end.nodes_in_use],
     ...[...resources].sort().flatMap((name) => [
-      [`${resourceName(name)} packing, average`, (side) => side.average.packing[name] ?? 0, percent],
-      [`${resourceName(name)} packing at the end`, (side) => side.at_end.packing[name] ?? 0, percent],
+      [`${resourceName(name)} packing, average (%)`, (side) => side.average.packing[name] ?? 0],
+      [`${resourceName(name)} packing at the end (%)`, (side) => side.at_end.packing[name] ?? 0],
     ]),
   ];
 }
@@ -43,7 +42,7 @@ function Measure({ label, was, would, show }) {
 }
 
 function Comparison({ result }) {
-  const tiles = { "on another node": result.moved, "on the same node": result.same, "placed only as recorded": result.only_recorded, "placed only by this config": result.only_alternative };
+  const tiles = { "pods on another node": result.moved, "on the same node": result.same, "placed only as recorded": result.only_recorded, "placed only in replay": result.only_alternative };
   const differing = result.moved + result.only_recorded + result.only_alternative;
   return html`
     <div class="tiles">${Object.entries(tiles).map(([label, pods]) => html`<div class="card"><span class="count">${number(pods)}</span> <span class="soft">${label}</span></div>`)}</div>
