@@ -230,11 +230,20 @@ def api(url):
             yield get
 
 
+async def beat(url):
+    """With a service silent, `why` also reads recent rounds to date its answer."""
+    ledger, now_ms = await open_ledger(url, "default", Path(), "live"), int(time.time() * 1000)
+    for role in ("watcher", "decider", "binder"):
+        await ledger.beat(role, await ledger.take_epoch(role, 0, "benchmark", now_ms), now_ms, "")
+    await ledger.close()
+
+
 def time_lookups(url, stored, pods):
     with api(url) as get:
         floor = statistics.median(get("/readyz")[1] for _ in pods)
         print(f"At the API, with {stored:,} decisions (a request that reads two small tables: {floor * 1000:.1f} ms):")
         for route, key, asked in (("history", "rows", pods[::2]), ("why", "candidates", pods[1::2])):
+            asyncio.run(beat(url))
             answers, times = zip(*(get(f"/api/v1/{route}", **one) for one in asked), strict=True)
             if not all(answer[key] for answer in answers):
                 sys.exit(f"{route} did not find every pod's decision")
