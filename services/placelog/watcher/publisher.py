@@ -15,6 +15,9 @@ logger = logging.getLogger("placelog.watcher")
 # At either limit `publish` waits, and so the watches are no longer read.
 MAX_QUEUED_FACTS = 2_000
 MAX_QUEUED_BYTES = 4_000_000
+# Facts that arrive during an append mean a burst. An append for every few would cost more than reading them did.
+_GATHER_S = 0.02
+_WORTH_AN_APPEND = 100
 
 
 class Publisher:
@@ -57,6 +60,8 @@ class Publisher:
             self._has_room.set()
             await self._append(batch)
             stored.set()
+            if self._queue and len(self._queue) < _WORTH_AN_APPEND:
+                await asyncio.sleep(_GATHER_S)
 
     async def _append(self, batch: list[bytes]) -> None:
         backoff = Backoff(logger)
