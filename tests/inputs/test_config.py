@@ -44,7 +44,7 @@ maxEvictionsPerMinute: 0
 initialBackoffSeconds: 2
 maxBackoffSeconds: 3
 retryPendingSeconds: 4
-staleAfterSeconds: 5
+staleAfterSeconds: 50
 window: 6
 """
 

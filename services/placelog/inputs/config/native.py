@@ -52,7 +52,7 @@ SHAPE = record(
     initialBackoffSeconds=_about("The wait after a pod's first failed attempt.", parts.SECONDS),
     maxBackoffSeconds=_about("The longest wait between attempts.", parts.SECONDS),
     retryPendingSeconds=_about("A pending pod is tried again after this long, changes or not.", parts.SECONDS),
-    staleAfterSeconds=_about("Scheduling pauses when the pod or node watch is silent this long.", parts.SECONDS),
+    staleAfterSeconds=_about("Scheduling pauses when the pod or node watch is silent this long.", integer(30, 86_400)),
     window=_about("The most Bindings that may be unsettled at once.", integer(1, 1_000_000)),
 )
 
