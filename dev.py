@@ -118,6 +118,8 @@ def test(args):
             subprocess.run(check, check=True)
         # Fetched here because pytest would hide the progress.
         subprocess.run(["python", "-c", "import placelog.stack; placelog.stack.fetch_all()"], check=True)
+        # Much of the suite waits on servers, so three workers keep two cores busy.
+        args = ["--numprocesses=3", "--dist=loadfile", "--durations=10"]
     become("pytest", *args)
 
 

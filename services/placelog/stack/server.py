@@ -31,19 +31,18 @@ if [ -n "$pid" ]; then kill -s "$1" "$pid"; kill -s CONT "$pid"; sleep 1; fi
 rm -rf -- "$2"
 """
 
-_ports_given: set[int] = set()
-_ports_lock = threading.Lock()
+_port_claims: list[socket.socket] = []
 
 
 def free_port() -> int:
     """A free loopback port below the range of outgoing connections, which could take it during a restart."""
-    with _ports_lock:
-        for port in random.SystemRandom().sample(range(15000, 32000), 500):
-            if port not in _ports_given:
-                with socket.socket() as probe, suppress(OSError):
-                    probe.bind((HOST, port))
-                    _ports_given.add(port)
-                    return port
+    for port in random.SystemRandom().sample(range(15000, 32000), 500):
+        # An abstract socket name keeps other stacks off the port for as long as this process lives.
+        with socket.socket() as probe, socket.socket(socket.AF_UNIX) as claim, suppress(OSError):
+            claim.bind(f"\0placelog-port-{port}")
+            probe.bind((HOST, port))
+            _port_claims.append(claim.dup())
+            return port
     raise StackError(f"No free port on {HOST} between 15000 and 32000.")
 
 
