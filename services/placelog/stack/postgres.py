@@ -76,7 +76,7 @@ class Postgres(Server):
         return self._hand_over(super().write_file(name, content))
 
     def _prepare(self) -> Sequence[str | Path]:
-        if not (self.directory / "data").exists():
+        if not (self.directory / "data" / "PG_VERSION").exists():
             options = ["-D", "data", "-U", USER, "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync"]
             self._set_up([postgres_program("initdb"), *options])
         hba = self.write_file("pg_hba.conf", "\n".join([*self.hba, f"host all all {HOST}/32 trust", ""]))
