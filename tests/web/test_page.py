@@ -39,12 +39,10 @@ def tab_to(page, target):
 
 
 def test_decisions_arrive_live_and_can_be_paused(page, site):
+    page.add_init_script("window.setInterval = () => 0")  # so that only the stream can bring news
     page.goto("#/decisions?namespace=live")
     expect(page.get_by_text("No decision matches")).to_be_visible()
     expect(page.get_by_text("live", exact=True)).to_be_visible()
-    page.evaluate(
-        "for (let timer = setInterval(() => {}); timer; timer--) clearInterval(timer)"
-    )  # only the stream is left
     page.get_by_label("Labels").fill("half-typed")
     first = site.put(pod("first", "live"))
     expect(decisions(page)).to_have_text([re.compile(f"live/firstbound{first.node}")])

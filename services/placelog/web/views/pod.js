@@ -13,9 +13,9 @@ function Summary({ why }) {
   return html`<section class="card summary ${toneOf(stage.name)}" aria-label="Summary">
     <p class="lead">${stage.detail} <span class="soft">· ${lasted}</span></p>
     ${!why.latest && html`<p class="notice plain"><span>Below is an earlier decision. <a href=${podLink(why.pod, why.uid)}>See the latest</a>.</span></p>`}
+    ${why.reconstructed && html`<p class="soft">Reconstructed in shadow mode: ${why.scheduler} did the real work. This is how placelog would decide.</p>`}
     ${why.message !== stage.detail && html`<p class="message">${why.message}</p>`}
     ${why.outcome_message && html`<p class="message">Outcome: ${why.outcome}, ${why.outcome_message}</p>`}
-    ${why.reconstructed && html`<p class="soft">Reconstructed in shadow mode: ${why.scheduler} did the real work.</p>`}
     ${preemptor && html`<p>Preempted by ${preemptor.pod ? html`<${PodLink} ...${preemptor} />` : "a pod of another namespace"} at <${Time} at=${preemptor.time} /> UTC.</p>`}
   </section>`;
 }
