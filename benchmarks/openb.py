@@ -17,8 +17,8 @@ from tests.support.live import Installation
 from tests.support.servers import wait_for
 
 _DATABASE = "placelog"
-_UNSETTLED = "SELECT count(*) FROM commands"
-_TRIED = "SELECT count(DISTINCT uid) FROM decisions"
+_UNSETTLED = "SELECT count(*) FROM placelog_commands"
+_TRIED = "SELECT count(DISTINCT uid) FROM placelog_decisions"
 
 
 def schedule(installation, postgres, pods):
@@ -48,9 +48,15 @@ def checks(installation, kube, postgres):
         postgres.sql(statement, _DATABASE)
         return installation.run("replay", "--verify", check=False).returncode
 
-    yield "an altered decision exits 1", verify_after("UPDATE decisions SET node = node || 'x' WHERE seq = 100") == 1
-    yield "put back, it exits 0", verify_after("UPDATE decisions SET node = left(node, -1) WHERE seq = 100") == 0
-    yield "a removed round exits 1", verify_after("DELETE FROM rounds WHERE number = 20") == 1
+    yield (
+        "an altered decision exits 1",
+        verify_after("UPDATE placelog_decisions SET node = node || 'x' WHERE seq = 100") == 1,
+    )
+    yield (
+        "put back, it exits 0",
+        verify_after("UPDATE placelog_decisions SET node = left(node, -1) WHERE seq = 100") == 0,
+    )
+    yield "a removed round exits 1", verify_after("DELETE FROM placelog_rounds WHERE number = 20") == 1
 
 
 def main():
