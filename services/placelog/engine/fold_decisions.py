@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from placelog.engine import room, waking
+from placelog.engine import room, topics, waking
 from placelog.engine.queue import Waiting
 from placelog.engine.state import Eviction, Held, State
 from placelog.model.commands import evict_command_id
@@ -30,6 +30,7 @@ def _retries_soon(reasons: str) -> bool:
 
 def _parked(state: State, entry: Waiting) -> Waiting:
     now_ms = state.round.time_ms
+    entry = replace(entry, topics=topics.heard_by(state, entry))
     if _retries_soon(entry.signature):
         failures = entry.failures + 1
         return replace(entry, parked=True, failures=failures, due_ms=now_ms + room.backoff_ms(state, failures))

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from placelog.engine import fold_pods, waking
+from placelog.engine import fold_pods, waking, waking_storage
 from placelog.engine.queue import GANG_PREFIX
 from placelog.engine.state import State
 from placelog.model import workloads
@@ -18,8 +18,10 @@ def upsert(state: State, view: AnyView, time_ms: int) -> None:
         fold_pods.upsert_pod(state, view, time_ms)
     elif isinstance(view, Node):
         _upsert_node(state, view, time_ms)
-    elif state.cluster.objects.put(view):
-        _object_changed(state, view)
+    else:
+        old = state.cluster.objects.get(type(view), view.name, view.namespace)
+        if state.cluster.objects.put(view):
+            _object_changed(state, old, view)
 
 
 def delete(state: State, kind: str, uid: str, time_ms: int) -> None:
@@ -31,7 +33,7 @@ def delete(state: State, kind: str, uid: str, time_ms: int) -> None:
             state.cluster.nodes.put(name, None)
             _node_changed(state, name, "removed", time_ms)
     elif (view := state.cluster.objects.remove(uid)) is not None:
-        _object_changed(state, view)
+        _object_changed(state, view, None)
 
 
 def unreadable(state: State, fact: Unreadable, time_ms: int) -> None:
@@ -97,7 +99,8 @@ def _node_changed(state: State, name: str, change: str, time_ms: int) -> None:
     waking.wake_all(state, waking.NODES)
 
 
-def _object_changed(state: State, view: AnyView) -> None:
+def _object_changed(state: State, old: AnyView | None, new: AnyView | None) -> None:
+    view = new or old
     if isinstance(view, workloads.Namespace):
         state.cluster.residents.forget_counts()  # terms select namespaces by their labels
         waking.wake_all(state, waking.NODES)
@@ -107,6 +110,6 @@ def _object_changed(state: State, view: AnyView) -> None:
         pass  # budgets choose among victims, and never stop a preemption
     elif isinstance(view, workloads.Selecting):
         if any(rule.hard for profile in state.config.profiles for rule in profile.default_spread or ()):
-            waking.wake_all(state, waking.PEERS)
+            waking.wake_all(state, waking.SELECTORS)
     else:
-        waking.wake_all(state, waking.STORAGE)
+        waking_storage.storage_changed(state, old, new)

@@ -72,18 +72,36 @@ class Sandbox:
     def each(self) -> Settled:
         """Judge each pending pod alone against the present state, which stays as it is."""
         settled = Settled()
+        gangs: dict[str, dict[str, Decision]] = {}  # by queue group and UID: a gang is judged once for all members
+        rest: dict[str, dict[str, list[Decision]]] = {}
         for entry in sorted(self.state.queue.waiting.values(), key=lambda entry: entry.tick):
-            pod = self.state.pods[entry.uid]
-            for one in attempt(self.state, pod, self.now_ms):
-                if isinstance(one, Decision) and one.uid == pod.uid:
-                    settled.add(replace(one, result="placed") if one.result == "nominated" else one)
-                    break
-            else:  # a gang reached its quorum without this member, which is then judged with the others in place
-                for decision in self.fork().settle().decisions:
-                    if decision.uid == pod.uid:
-                        settled.add(decision)
+            step = gangs.get(entry.group)
+            if step is None:
+                attempts = attempt(self.state, self.state.pods[entry.uid], self.now_ms)
+                step = {one.uid: one for one in attempts if isinstance(one, Decision)}
+                if step.keys() - {entry.uid}:
+                    gangs[entry.group] = step
+            if one := step.get(entry.uid):
+                settled.add(replace(one, result="placed") if one.result == "nominated" else one)
+                continue
+            # Its gang reached the quorum without this member, which is then judged with the others in place.
+            if entry.group not in rest:
+                rest[entry.group] = self._settle_gang(entry.group)
+            for decision in rest[entry.group].get(entry.uid, ()):
+                settled.add(decision)
         settled.preempted = list(dict.fromkeys(settled.preempted))
         return settled
+
+    def _settle_gang(self, group: str) -> dict[str, list[Decision]]:
+        """Its members' decisions by UID, were it the only one to wait."""
+        fork = self.fork()
+        for entry in self.state.queue.waiting.values():
+            if entry.group != group:
+                fork.state.queue.remove(entry.uid)
+        decisions: dict[str, list[Decision]] = {}
+        for decision in fork.settle().decisions:
+            decisions.setdefault(decision.uid, []).append(decision)
+        return decisions
 
     def _start_round(self) -> None:
         last = self.state.round

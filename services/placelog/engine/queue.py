@@ -6,7 +6,7 @@ rest would too. So one freed slot costs two attempts, however long the backlog.
 
 import bisect
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -26,6 +26,7 @@ class Waiting(Record, frozen=True):
     failures: int = 0  # in a row, for backoff
     last_seq: int = 0  # its latest decision
     signature: str = ""  # the reasons of that decision
+    topics: tuple[str, ...] = ()  # what it listens for while parked
 
 
 class Queue:
@@ -35,6 +36,7 @@ class Queue:
         self.woken: dict[str, int] = {}  # group: its pods parked before this tick are still owed a try
         self.gangs: dict[str, set[str]] = {}
         self._parked: dict[str, list[tuple[int, str]]] = {}
+        self._listeners: dict[str, dict[str, int]] = {}  # by topic and group, how many parked pods listen
         # Both heaps may hold outdated entries, which are skipped.
         self._ready: list[tuple[int, int, str]] = []
         self._timers: list[tuple[int, str]] = []
@@ -44,6 +46,7 @@ class Queue:
         twin.waiting, twin.tick, twin.woken = self.waiting.copy(), self.tick, dict(self.woken)
         twin.gangs = {group: set(uids) for group, uids in self.gangs.items()}
         twin._parked = {group: list(line) for group, line in self._parked.items()}
+        twin._listeners = {topic: dict(groups) for topic, groups in self._listeners.items()}
         twin._ready, twin._timers = list(self._ready), list(self._timers)
         return twin
 
@@ -60,6 +63,7 @@ class Queue:
             heapq.heappush(self._ready, (-entry.priority, entry.tick, entry.uid))
             return
         bisect.insort(self._parked.setdefault(entry.group, []), (entry.tick, entry.uid))
+        self._listen(entry, 1)
         if entry.due_ms:
             heapq.heappush(self._timers, (entry.due_ms, entry.uid))
         if len(self._timers) > 2 * len(self.waiting) + 1024:
@@ -77,6 +81,7 @@ class Queue:
         if entry is None:
             return None
         if entry.parked:
+            self._listen(entry, -1)
             line = self._parked[entry.group]
             del line[bisect.bisect_left(line, (entry.tick, uid))]
             if not line:
@@ -88,6 +93,15 @@ class Queue:
         if len(self._ready) > 2 * len(self.waiting) + 1024:
             self._ready = sorted((-one.priority, one.tick, one.uid) for one in self.waiting.values() if not one.parked)
         return entry
+
+    def _listen(self, entry: Waiting, sign: int) -> None:
+        for topic in entry.topics:
+            groups = self._listeners.setdefault(topic, {})
+            groups[entry.group] = groups.get(entry.group, 0) + sign
+            if not groups[entry.group]:
+                del groups[entry.group]
+                if not groups:
+                    del self._listeners[topic]
 
     def head(self) -> Waiting | None:
         while self._ready:
@@ -114,6 +128,20 @@ class Queue:
     def oldest_parked(self) -> Iterator[Waiting]:
         """One pod of each parked group, in no particular order."""
         return iter([self.waiting[line[0][1]] for line in self._parked.values()])
+
+    def has_listeners(self, topic: str) -> bool:
+        return topic in self._listeners
+
+    def listeners(self, topics: Iterable[str]) -> list[Waiting]:
+        """The oldest parked pod of each group that listens for any of the topics, in no particular order."""
+        if not self._listeners:
+            return []
+        groups = {group for topic in topics for group in self._listeners.get(topic, ())}
+        return [self.waiting[self._parked[group][0][1]] for group in groups]
+
+    def wake_listeners(self, topics: Iterable[str]) -> None:
+        for oldest in self.listeners(topics):
+            self.wake(oldest.group)
 
     def wake(self, group: str) -> None:
         if group.startswith(GANG_PREFIX):  # its members may differ, so none speaks for the others

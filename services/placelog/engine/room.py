@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import msgspec
 from msgspec.structs import replace
 
-from placelog.engine import waking
+from placelog.engine import waking, waking_storage
 from placelog.engine.cluster import Reservation
 from placelog.engine.queue import GANG_PREFIX, Waiting
 from placelog.engine.state import Held, State
@@ -39,8 +39,8 @@ def set_held(state: State, pod: Pod, held: Held | None) -> None:
         state.sending += held.stage == "sending"
     if held is not None and held.volumes:
         state.cluster.reservations[pod.uid] = Reservation(pod.namespace, held.node, held.volumes)
-    elif state.cluster.reservations.pop(pod.uid, None):
-        waking.wake_all(state, waking.STORAGE)
+    elif reservation := state.cluster.reservations.pop(pod.uid, None):
+        waking_storage.reservation_ended(state, reservation)
 
 
 def settle(state: State, pod: Pod, outcome: Settlement, time_ms: int, message: str = "") -> None:

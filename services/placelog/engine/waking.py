@@ -1,29 +1,27 @@
 """Which parked pods a change could help. It may wake too many, never too few."""
 
-from collections.abc import Iterable
-
+from placelog.engine import topics
 from placelog.engine.plugins import node_affinity, taint_toleration
 from placelog.engine.plugins.base import Ask
-from placelog.engine.plugins.node_resources_fit import FitTrial, demand
+from placelog.engine.plugins.node_resources_fit import FitTrial, demand, use_of
 from placelog.engine.plugins.pod_topology_spread import constraints_of
 from placelog.engine.plugins.volume_slots import handles_of
 from placelog.engine.preemption import awaits_victims
 from placelog.engine.queue import GANG_PREFIX, Waiting
 from placelog.engine.state import State
 from placelog.model.config import Profile
-from placelog.model.decisions import Decision
+from placelog.model.decisions import Decision, Rejection
 from placelog.model.pod import GANG_LABEL, Pod
 from placelog.model.selectors import matches
 
 NODES = 1  # a node appears or changes, or the config does
 ROOM = 2  # a pod leaves a node
-PEERS = 4  # a pod that it attracts, avoids, spreads from or shares a volume with comes or goes
-STORAGE = 8
-ANY_ROOM = 16  # a pod leaves any node, even one that it could not use
+SELECTORS = 4  # a Service or an owner changes whom the default spread constraints count
+ANY_ROOM = 8  # a pod leaves any node, even one that it could not use
 
 MIN_RESOURCES = "minResources"
 # Pods leaving cannot change what these say of a node. Any other may only have spoken first, ahead of a lack of room.
-_FIXED_PLUGINS = {"NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "VolumeZone"}
+_FIXED_PLUGINS = {"NodeUnschedulable", "NodeName", "TaintToleration", "NodeAffinity", "VolumeBinding", "VolumeZone"}
 _FIXED_PLUGINS |= {"Cluster", "Profile", "Unreadable", "Unsupported", "Watcher"}
 
 
@@ -31,19 +29,23 @@ def concerns_of(state: State, pod: Pod) -> int:
     """The changes that could help this pod, whatever it was turned down for."""
     spec, profile = pod.spec, state.profile_for(pod)
     if GANG_LABEL in pod.labels:  # its wakes may have to stand for the other members'
-        return NODES | ROOM | PEERS | STORAGE
-    spreads = any(rule.hard for rule in spec.spread or (profile and profile.default_spread) or ())
-    social = spec.affinity or spec.anti_affinity or spreads or spec.claims or spec.disks
-    return NODES | PEERS * bool(social) | STORAGE * bool(spec.claims or spec.disks)
+        return NODES | ROOM | SELECTORS
+    by_default = not spec.spread and any(rule.hard for rule in (profile and profile.default_spread) or ())
+    return NODES | SELECTORS * by_default
 
 
 def wakes_after(state: State, pod: Pod, decision: Decision) -> int:
     if decision.result == "gated":
         return 0
     rejections = decision.explanation.rejections
-    wants_room = decision.node or any(rejection.plugin not in _FIXED_PLUGINS for rejection in rejections)
+    wants_room = decision.node or any(map(_may_be_for_room, rejections))
     wants_total = any(MIN_RESOURCES in rejection.reason for rejection in rejections)
     return concerns_of(state, pod) | ROOM * bool(wants_room) | ANY_ROOM * wants_total
+
+
+def _may_be_for_room(rejection: Rejection) -> bool:
+    claim_is_missing = rejection.plugin == "VolumeRestrictions" and rejection.reason.endswith("not found")
+    return rejection.plugin not in _FIXED_PLUGINS and not claim_is_missing
 
 
 def wake_all(state: State, change: int) -> None:
@@ -60,35 +62,38 @@ def pod_moved(state: State, old: Pod | None, new: Pod | None) -> None:
     for pod in moved:
         if GANG_LABEL in pod.labels:  # it counts toward its gang's quorum, whoever placed it
             state.queue.wake(f"{GANG_PREFIX}{pod.namespace}/{pod.labels[GANG_LABEL]}")
-    for oldest in state.queue.oldest_parked():
-        if new is not None and oldest.signature.startswith("shadow|"):
-            state.queue.wake(oldest.group)  # a shadow holds no room, so the room that it found may now be taken
-            continue
-        # Any pod may have been kept out by the anti-affinity of the one that left.
-        may_care = oldest.wakes & PEERS or (old is not None and oldest.wakes)
-        if may_care and any(_is_helped(state, oldest, pod, old, moved) for pod in _speakers(state, oldest)):
+    if new is not None:
+        state.queue.wake_listeners([topics.ROOM_TAKEN])
+    for oldest in state.queue.listeners(topic for pod in moved for topic in topics.raised_by(pod)):
+        asks = (Ask(pod, profile, state.cluster) for pod, profile in _speakers(state, oldest, moved[0].uid))
+        if any(_concerns(ask, old, moved) for ask in asks):
             state.queue.wake(oldest.group)
+    if old is not None:
+        _left(state, old)
+
+
+def _left(state: State, old: Pod) -> None:
+    vacancy, repels = _Vacancy(state, old.node), old.spec.anti_affinity
+    for oldest in state.queue.oldest_parked():
+        wakes = oldest.wakes
+        for pod, profile in _speakers(state, oldest, old.uid) if wakes & ROOM or (wakes and repels) else ():
+            if (
+                wakes & ANY_ROOM
+                or (repels and any(state.cluster.term_matches(term, pod) for term in repels))
+                or (wakes & ROOM and vacancy.suits(profile, pod))
+            ):
+                state.queue.wake(oldest.group)
+                break
 
 
 def _footprint(pod: Pod) -> tuple[object, ...]:
     return pod.node, pod.terminating, pod.preempted, pod.labels, pod.spec
 
 
-def _speakers(state: State, oldest: Waiting) -> Iterable[Pod]:
+def _speakers(state: State, oldest: Waiting, but: str) -> list[tuple[Pod, Profile]]:
     uids = state.queue.gangs[oldest.group] if oldest.group.startswith(GANG_PREFIX) else (oldest.uid,)
-    return (state.pods[uid] for uid in uids)
-
-
-def _is_helped(state: State, entry: Waiting, pod: Pod, old: Pod | None, moved: list[Pod]) -> bool:
-    profile = state.profile_for(pod)
-    if profile is None or pod.uid == moved[0].uid:
-        return False
-    if old is not None:
-        if entry.wakes & ANY_ROOM or any(state.cluster.term_matches(term, pod) for term in old.spec.anti_affinity):
-            return True
-        if entry.wakes & ROOM and _could_use(state, profile, pod, old.node):
-            return True
-    return bool(entry.wakes & PEERS) and _concerns(Ask(pod, profile, state.cluster), old, moved)
+    pods = [state.pods[uid] for uid in uids if uid != but]
+    return [(pod, profile) for pod in pods if (profile := state.profile_for(pod))]
 
 
 def _concerns(ask: Ask, old: Pod | None, moved: list[Pod]) -> bool:
@@ -108,6 +113,42 @@ def _concerns(ask: Ask, old: Pod | None, moved: list[Pod]) -> bool:
         ):
             return True
     return False
+
+
+class _Vacancy:
+    """A node that a pod has just left. Every pod that waits for room asks about it, so most answers must be quick."""
+
+    def __init__(self, state: State, node: str) -> None:
+        self._state, self._node = state, node
+        self._exists = state.cluster.nodes.get(node) is not None
+        self._most: dict[tuple[str, int], int] = {}
+        self._answers: dict[int, bool] = {}  # by the identity of a spec, which replicas share
+
+    def suits(self, profile: Profile, pod: Pod) -> bool:
+        if not self._exists:
+            return False
+        if pod.uid in self._state.nominations:
+            return _could_use(self._state, profile, pod, self._node)
+        answer = self._answers.get(id(pod.spec))
+        if answer is None:
+            answer = not self._too_small(profile, pod) and _could_use(self._state, profile, pod, self._node)
+            self._answers[id(pod.spec)] = answer
+        return answer
+
+    def _too_small(self, profile: Profile, pod: Pod) -> bool:
+        """Even with every pod of a lower priority gone."""
+        priority = pod.spec.priority
+        for resource, amount in demand(pod.spec, profile.fit):
+            most = self._most.get((resource, priority))
+            if most is None:
+                nodes, others = self._state.cluster.nodes, self._state.cluster.residents.on_node[self._node].values()
+                row = nodes.rows[self._node]
+                lower = sum(use_of(other, resource) for other in others if other.spec.priority < priority)
+                most = nodes.has(resource).item(row) - nodes.used(resource).item(row) + lower
+                self._most[resource, priority] = most
+            if amount > most:
+                return "NodeResourcesFit" in profile.filters
+        return False
 
 
 def _could_use(state: State, profile: Profile, pod: Pod, node_name: str) -> bool:

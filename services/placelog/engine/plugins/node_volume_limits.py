@@ -11,7 +11,8 @@ from placelog.engine.plugins.volumes import NO_VOLUMES, claim_named, not_found
 from placelog.model.pod import Pod
 from placelog.model.storage import CSINode
 
-_REASONS = ("node(s) exceed max volume count",)
+TOO_MANY_VOLUMES = "node(s) exceed max volume count"
+_REASONS = (TOO_MANY_VOLUMES,)
 _NOT_CSI = Skip("no volume of the pod belongs to a CSI driver")
 
 

@@ -77,7 +77,7 @@ def _peers(ask: Ask, rule: Spread) -> Column:
     return ask.cluster.nodes.zeros if counts is None else counts
 
 
-def _with_labels(nodes: Nodes, rules: list[Spread]) -> Mask:
+def with_labels(nodes: Nodes, rules: list[Spread]) -> Mask:
     keys = tuple(rule.topology_key for rule in rules)
     labelled = tuple(Requirement(key, "Exists") for key in keys)
     return nodes.memo(("labelled", keys), lambda: node_affinity.selected(nodes, labelled))
@@ -96,7 +96,7 @@ def _eligible(ask: Ask, rule: Spread, mask: Mask) -> Mask:
     return mask
 
 
-class _Skew(NamedTuple):
+class Skew(NamedTuple):
     ids: Column
     eligible: Mask
     totals: Column  # by domain id
@@ -106,7 +106,7 @@ class _Skew(NamedTuple):
     weigh: Callable[[Pod], int]
 
 
-def _skew(ask: Ask, rule: Spread, labelled: Mask) -> _Skew:
+def skew_of(ask: Ask, rule: Spread, labelled: Mask) -> Skew:
     domains, eligible = ask.cluster.nodes.label(rule.topology_key), _eligible(ask, rule, labelled)
     totals = per_domain(domains, _peers(ask, rule) * eligible)
     is_open = np.zeros(len(totals), np.bool_)
@@ -117,11 +117,11 @@ def _skew(ask: Ask, rule: Spread, labelled: Mask) -> _Skew:
     lowest = int(open_totals.min()) if len(open_totals) else 0
     allowance = rule.max_skew - matches(rule.selector, ask.pod.labels)
     weigh = partial(counts_toward, ask.pod.namespace, rule.selector)
-    return _Skew(domains.ids, eligible, totals, open_totals, lowest, allowance, weigh)
+    return Skew(domains.ids, eligible, totals, open_totals, lowest, allowance, weigh)
 
 
 class _Trial:
-    def __init__(self, skews: list[_Skew], row: int) -> None:
+    def __init__(self, skews: list[Skew], row: int) -> None:
         self._skews, self._row = skews, row
         self._shifts = [0] * len(skews)
 
@@ -150,8 +150,8 @@ def filter_nodes(ask: Ask) -> Verdict | Skip:
     rules = constraints_of(ask, hard=True)
     if not rules:
         return _NO_CONSTRAINTS
-    labelled = _with_labels(ask.cluster.nodes, rules)
-    skews = [_skew(ask, rule, labelled) for rule in rules]
+    labelled = with_labels(ask.cluster.nodes, rules)
+    skews = [skew_of(ask, rule, labelled) for rule in rules]
     codes = ask.cluster.nodes.zeros
     for skew in reversed(skews):  # the first rule that a node fails gives its reason
         by_domain = (skew.totals > skew.lowest + skew.allowance) * _SKEWED
@@ -180,7 +180,7 @@ def score_nodes(ask: Ask, rows: Rows) -> Column | int | Skip:
         return _NO_CONSTRAINTS
     # The system defaults also score nodes that lack a label; any other constraints give those nodes 0.
     lenient = not ask.pod.spec.spread and ask.profile.default_spread is None
-    counted = nodes.present if lenient else _with_labels(nodes, rules)
+    counted = nodes.present if lenient else with_labels(nodes, rules)
     scored = counted[rows]
     if not scored.any():
         return 0

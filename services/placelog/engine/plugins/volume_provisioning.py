@@ -44,7 +44,7 @@ def roomy(cluster: Cluster, storage_class: StorageClass, request: int) -> Mask:
     return mask
 
 
-def _largest_volume(pool: CSIStorageCapacity) -> int:
+def largest_volume(pool: CSIStorageCapacity) -> int:
     size = pool.capacity if pool.max_volume_size is None else pool.max_volume_size
     return max(0, min(size or 0, _MAX_BYTES))
 
@@ -55,7 +55,7 @@ def _pools(objects: Objects, storage_class: str) -> _Pools:
         return _Pools(
             {pool.key: (position, pool) for position, pool in enumerate(pools)},
             Places(() if pool.topology is None else (pool.topology,) for pool in pools),
-            np.array([_largest_volume(pool) for pool in pools], np.int64),
+            np.array([largest_volume(pool) for pool in pools], np.int64),
         )
 
     def patch(pools: _Pools, changed: list[AnyView]) -> _Pools:
@@ -65,7 +65,7 @@ def _pools(objects: Objects, storage_class: str) -> _Pools:
                 now, known = objects.get(CSIStorageCapacity, view.name, view.namespace), pools.known.get(view.key)
                 if not now or not known or (now.topology, now.storage_class) != (known[1].topology, storage_class):
                     return build()
-                sizes[known[0]] = _largest_volume(now)
+                sizes[known[0]] = largest_volume(now)
         return pools._replace(sizes=sizes)
 
     return objects.follow(("pools", storage_class), build, patch)
