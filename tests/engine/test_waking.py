@@ -41,7 +41,7 @@ def backlog():
         ([capacity("k", "pool", {}, "1Mi")], set()),
         ([capacity("k", "pool", {}, "3Mi")], {"d"}),
         ([csi_node("n1", {"d": 3}), attachment("v", "n1", "d")], set()),
-        ("Pod/old", set()),
+        ("Pod/old", {"fan"}),  # pod affinity may have spoken ahead of a lack of room
     ],
 )
 def test_only_pods_that_could_be_helped_are_retried(change, retried):
