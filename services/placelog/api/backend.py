@@ -8,12 +8,12 @@ from fastapi import Depends, Request
 from placelog.api import limits
 from placelog.api.access import EVERYTHING, Access, Reviewer
 from placelog.api.lanes import Lane
-from placelog.api.source import Location, RowsOnly, Source
+from placelog.api.source import Location, Source
 
 
 class Backend:
     def __init__(self, location: Location, reviewer: Reviewer | None) -> None:
-        self.source, self.reviewer = Source(location, RowsOnly), reviewer
+        self.source, self.reviewer = Source(location, rows_only=True), reviewer
         self.streams: Counter[str] = Counter()  # by user
         self.closing = False
         waiting = "too many questions that rebuild the cluster's state are waiting; try again"

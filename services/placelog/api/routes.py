@@ -14,15 +14,15 @@ from placelog.api.backend import Caller, Shared, caller
 from placelog.api.errors import Refusal
 from placelog.api.limits import BODY_TIMEOUT_S, MAX_CONFIG_BYTES
 from placelog.api.openapi import CONFIG_BODY, answers, text
-from placelog.api.source import NeedsState
 from placelog.api.stream import DecisionStream, newest_seq
 from placelog.query.answers import HistoryRow
+from placelog.query.ledger import NeedsState
 from placelog.runtime.errors import BadInput
+from placelog.runtime.text import csv_text
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(caller)])
 
 _JSON = "application/json"
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 def _json(answer: object) -> Response:
@@ -83,7 +83,7 @@ async def history_csv(wanted: Annotated[params.History, Query()], backend: Share
     writer = csv.writer(table)
     writer.writerow(HistoryRow.__struct_fields__)
     for row in page.rows:
-        writer.writerow(f"'{cell}" if str(cell).startswith(_FORMULA_STARTS) else cell for cell in structs.astuple(row))
+        writer.writerow(csv_text(cell) if isinstance(cell, str) else cell for cell in structs.astuple(row))
     headers = {"Content-Disposition": 'attachment; filename="history.csv"'}
     if page.next is not None:
         headers["Placelog-Next"] = str(page.next)

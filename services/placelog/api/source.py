@@ -2,7 +2,6 @@
 
 import asyncio
 from pathlib import Path
-from typing import NoReturn
 
 from msgspec import Struct
 
@@ -18,23 +17,11 @@ class Location(Struct, frozen=True):
     data_dir: str
 
 
-class NeedsState(Exception):
-    pass
-
-
-class RowsOnly(LedgerQuestions):
-    """For the server's own loop, which restoring a state would hold up for seconds."""
-
-    @property
-    def _states(self) -> NoReturn:
-        raise NeedsState
-
-
 class Source:
     """Opens on first use, as the API may start before any decider has made the ledger."""
 
-    def __init__(self, location: Location, answerer: type[LedgerQuestions]) -> None:
-        self._location, self._answerer = location, answerer
+    def __init__(self, location: Location, *, rows_only: bool) -> None:
+        self._location, self._rows_only = location, rows_only
         self._opened: tuple[SqlLedger, LedgerQuestions] | None = None
         self._opening: asyncio.Task[None] | None = None
 
@@ -64,4 +51,4 @@ class Source:
             ledger = await open_ledger(where.db, where.cluster, Path(where.data_dir), None)
         except NotFound as error:
             raise Unavailable(str(error)) from None
-        self._opened = ledger, self._answerer(ledger)
+        self._opened = ledger, LedgerQuestions(ledger, rows_only=self._rows_only)

@@ -21,7 +21,6 @@ from placelog.inputs.config import read_config
 from placelog.inputs.documents import parse_documents
 from placelog.inputs.text import decode
 from placelog.model.config import Config
-from placelog.query.ledger import LedgerQuestions
 from placelog.query.parsing import parse_range
 from placelog.query.port import Visible
 from placelog.replay.compare import compare
@@ -62,7 +61,7 @@ async def _serve(replies: BinaryIO) -> None:
         os._exit(0)  # the server has gone, so a job under way is of no use
 
     threading.Thread(target=listen, daemon=True).start()
-    source = Source(json.decode(await lines.get(), type=Location), LedgerQuestions)
+    source = Source(json.decode(await lines.get(), type=Location), rows_only=False)
     while True:
         job, visible = json.decode(await lines.get(), type=tuple[jobs.Job, frozenset[str] | None])
         try:

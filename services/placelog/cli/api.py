@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from placelog.cli import options, serve
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR
+from placelog.cli.options import Storage
 
 
 def api(
@@ -27,9 +27,8 @@ def api(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     server: options.Server = None,
-    db: options.DbUrl = None,
-    cluster: options.ClusterName = DEFAULT_CLUSTER,
-    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
     log_level: serve.LogLevel = serve.Level.info,
     log_format: serve.LogLines = serve.LogFormat.text,
 ) -> None:
@@ -51,6 +50,6 @@ def api(
             if auth or needs_tokens(host):
                 kube = await connect(kubeconfig, context, server)
                 stack.push_async_callback(kube.close)
-            await serve_api(db, cluster, data_dir, host, port, kube, tls)
+            await serve_api(storage.db, storage.cluster, storage.data_dir, host, port, kube, tls)
 
     uvloop.run(first_to_end(until_signalled(), run()))

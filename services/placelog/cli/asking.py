@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 import typer
 
 from placelog.cli import remote
+from placelog.cli.flags import typed, yields_to
 from placelog.cli.options import Storage
 from placelog.query.parsing import parse_range
 from placelog.query.port import Questions
@@ -19,6 +20,7 @@ from placelog.runtime.text import iso_time
 T = TypeVar("T")
 
 POLL_S = 0.5
+_POD_KINDS = ("pod", "pods", "po")  # as kubectl prints names
 
 
 class RowFormat(StrEnum):
@@ -28,15 +30,31 @@ class RowFormat(StrEnum):
     csv = "csv"
 
 
+def _unless_named(invocation: typer.Context, namespace: str) -> str:
+    """PLACELOG_NAMESPACE is a default, so it gives way to NAMESPACE/NAME, and to a node's timeline."""
+    if typed(invocation, "namespace"):
+        return namespace
+    if typed(invocation, "of_node"):
+        return ""
+    names = (str(invocation.params.get(name) or "") for name in ("pod", "named", "subject"))
+    return "" if any("/" in name and name.split("/")[0] not in _POD_KINDS for name in names) else namespace
+
+
 RowOutput = Annotated[
     RowFormat,
     typer.Option(
         "--output", "-o", envvar="PLACELOG_OUTPUT", help="With --follow, json is one object a line, as jsonl."
     ),
 ]
-Namespace = Annotated[str, typer.Option("--namespace", "-n", envvar="PLACELOG_NAMESPACE", help="Only this namespace.")]
+Namespace = Annotated[
+    str,
+    typer.Option("--namespace", "-n", envvar="PLACELOG_NAMESPACE", callback=_unless_named, help="Only this namespace."),
+]
 PodNamespace = Annotated[
-    str, typer.Option("--namespace", "-n", envvar="PLACELOG_NAMESPACE", help="The pod's, if not default.")
+    str,
+    typer.Option(
+        "--namespace", "-n", envvar="PLACELOG_NAMESPACE", callback=_unless_named, help="The pod's, if not default."
+    ),
 ]
 Uid = Annotated[
     str, typer.Option("--uid", envvar="PLACELOG_UID", help="Only this UID, which tells apart pods of one name.")
@@ -44,7 +62,9 @@ Uid = Annotated[
 Since = Annotated[
     str, typer.Option("--since", envvar="PLACELOG_SINCE", help="A span such as 2h, or an ISO time (UTC by default).")
 ]
-Until = Annotated[str, typer.Option("--until", envvar="PLACELOG_UNTIL", help="Written as --since is.")]
+Until = Annotated[
+    str, typer.Option("--until", envvar="PLACELOG_UNTIL", callback=yields_to("follow"), help="Written as --since is.")
+]
 Follow = Annotated[bool, typer.Option("--follow", "-f", envvar="PLACELOG_FOLLOW", help="Keep printing what is new.")]
 
 
@@ -56,11 +76,8 @@ async def open_questions(storage: Storage) -> AsyncIterator[Questions]:
         return
     from placelog.query.ledger import LedgerQuestions
 
-    ledger = await storage.read_ledger()
-    try:
+    async with storage.ledger() as ledger:
         yield LedgerQuestions(ledger)
-    finally:
-        await ledger.close()
 
 
 def ask(storage: Storage, work: Callable[[Questions], Awaitable[T]]) -> T:
@@ -91,6 +108,6 @@ def split_pod(text: str, namespace: str) -> tuple[str, str]:
         raise BadInput(f"pod {text[:80]!r}: write NAMESPACE/NAME, or NAME with -n NAMESPACE")
     if namespace in ("", parts[0]):
         return parts[0], parts[1]
-    if parts[0] in ("pod", "pods", "po"):  # as kubectl prints names
+    if parts[0] in _POD_KINDS:
         return namespace, parts[1]
     raise BadInput(f"pod {text[:80]!r} is not in namespace {namespace[:80]!r}, which -n names")

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated, cast
 import typer
 
 from placelog.cli import options, serve
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Format
+from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_line
 from placelog.runtime.errors import BadInput
 
 if TYPE_CHECKING:
-    from placelog.model.facts import Role
     from placelog.ops.doctor.checks import Check
+    from placelog.ops.rights import Account
 
 _STYLES = {"ok": "", "warning": "yellow", "failed": "bold red", "skipped": "dim"}
 
@@ -23,6 +23,7 @@ class Service(StrEnum):
     watcher = "watcher"
     decider = "decider"
     binder = "binder"
+    api = "api"
 
 
 def doctor(
@@ -35,10 +36,8 @@ def doctor(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
     server: options.Server = None,
-    log: options.LogUrl = None,
-    db: options.DbUrl = None,
-    cluster: options.ClusterName = DEFAULT_CLUSTER,
-    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
     leader_elect: serve.LeaderElect = True,
     lease_namespace: serve.LeaseNamespace = None,
 ) -> None:
@@ -51,11 +50,8 @@ def doctor(
         raise BadInput("a shadow has no binder: it never writes to the cluster")
     namespace = lease_namespace or serve.own_namespace()
     patient = Patient(
-        log,
-        db,
-        cluster,
-        data_dir,
-        cast("Role | None", role),
+        *storage,
+        cast("Account | None", role),
         shadow,
         leader_elect,
         namespace,

@@ -7,10 +7,11 @@ import msgspec
 import typer
 
 from placelog.cli import options, replay_source
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Format, Storage
+from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_line
-from placelog.cli.replay_source import counted, describe_range, read_record
+from placelog.cli.replay_source import describe_range, read_record
 from placelog.query.parsing import parse_time
+from placelog.query.words import count
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput
 
@@ -31,34 +32,28 @@ def export(
     ] = None,
     force: Annotated[bool, typer.Option("--force", envvar="PLACELOG_FORCE", help="Replace FILE if it exists.")] = False,
     output: options.Output = Format.table,
-    since: replay_source.Since = "",
-    until: replay_source.Until = "",
-    first_round: replay_source.FirstRound = None,
-    last_round: replay_source.LastRound = None,
-    log: options.LogUrl = None,
-    db: options.DbUrl = None,
-    cluster: options.ClusterName = DEFAULT_CLUSTER,
-    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    *,
+    rounds: replay_source.Range,
+    storage: Storage,
 ) -> None:
     """Save the record as one file that replays with no servers."""
     from placelog.replay.archive import write_archive
     from placelog.replay.saving import saved_whole
 
-    storage = Storage(log, db, cluster, data_dir)
     if cluster_at is not None:
-        if since or until or first_round or last_round:
+        if any(rounds):
             raise BadInput("--cluster-at names one moment, so it takes no range")
         _export_cluster(file, force, cluster_at, archive, storage, output)
         return
-    wanted = replay_source.wanted_range(since, until, first_round, last_round)
+    wanted = rounds.wanted()
     with saved_whole(file, force) as target:
         done = read_record(archive, storage, lambda record, name: write_archive(record, wanted, name, target))
     if output is Format.json:
         print_json(done)
         return
     print_line(
-        f"Wrote {file} ({done.bytes:,} bytes): {counted(done.decisions, 'decision')} and "
-        f"{counted(done.facts, 'fact')} in "
+        f"Wrote {file} ({done.bytes:,} bytes): {count(done.decisions, 'decision')} and "
+        f"{count(done.facts, 'fact')} in "
         f"{describe_range(done.first_round, done.last_round, done.since_ms, done.until_ms)}."
     )
 
@@ -79,5 +74,5 @@ def _export_cluster(file: Path, force: bool, when: str, archive: Path | None, st
     if output is Format.json:
         print_json({"round": moment.round, "time": moment.time, "nodes": nodes, "pods": pods})
         return
-    held = f"{counted(nodes, 'node')} and {counted(pods, 'pod')}"
+    held = f"{count(nodes, 'node')} and {count(pods, 'pod')}"
     print_line(f"Wrote {file}: {held} as of round {moment.round} ({moment.time}).")

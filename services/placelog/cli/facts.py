@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from placelog.cli import asking
 from placelog.cli.asking import RowFormat
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, ClusterName, DataDir, DbUrl, Storage
+from placelog.cli.options import Storage
 from placelog.cli.output import print_note
 from placelog.cli.rows import RowPrinter
 from placelog.query.answers import FactRow
@@ -33,9 +33,8 @@ def facts(
     limit: Annotated[int, typer.Option("--limit", envvar="PLACELOG_LIMIT", min=0, help="Most rows; 0 is all.")] = 0,
     follow: asking.Follow = False,
     output: asking.RowOutput = RowFormat.table,
-    db: DbUrl = None,
-    cluster: ClusterName = DEFAULT_CLUSTER,
-    data_dir: DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
 ) -> None:
     """Print the facts that decisions were made from, oldest first."""
     if follow and until:
@@ -45,7 +44,7 @@ def facts(
     query = FactQuery(since=since, until=until, kinds=asking.listed(kinds), namespace=namespace, name=name, uid=uid)
     output = RowFormat.jsonl if follow and output is RowFormat.json else output
     printer = RowPrinter(output, FactRow, ("TIME", "ROUND", "FACT", "KIND", "OBJECT", "SUMMARY"), _cells)
-    asking.ask(Storage(None, db, cluster, data_dir), lambda questions: _list(questions, query, limit, follow, printer))
+    asking.ask(storage, lambda questions: _list(questions, query, limit, follow, printer))
     if not printer.count and output is RowFormat.table:
         print_note("No fact on record matches.")
 

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from placelog.cli import asking
 from placelog.cli.asking import RowFormat
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, ClusterName, DataDir, DbUrl, Storage
+from placelog.cli.flags import yields_to
+from placelog.cli.options import Storage
 from placelog.cli.output import print_note
 from placelog.cli.rows import RowPrinter, to_the_second
 from placelog.query.answers import HistoryRow
@@ -24,7 +25,9 @@ _MOST_REVISITED = 5000  # decisions back from the newest, in which a follower st
 def history(
     pod: Annotated[str, typer.Argument(metavar="[NAMESPACE/POD]", help="Only this pod.", show_default=False)] = "",
     namespace: asking.Namespace = "",
-    named: Annotated[str, typer.Option("--pod", envvar="PLACELOG_POD", help="The same as the argument.")] = "",
+    named: Annotated[
+        str, typer.Option("--pod", envvar="PLACELOG_POD", callback=yields_to("pod"), help="The same as the argument.")
+    ] = "",
     uid: asking.Uid = "",
     workload: Annotated[
         str, typer.Option("--workload", envvar="PLACELOG_WORKLOAD", help="Only pods of KIND/NAME, as deploy/web.")
@@ -45,13 +48,14 @@ def history(
     ] = None,
     follow: asking.Follow = False,
     output: asking.RowOutput = RowFormat.table,
-    db: DbUrl = None,
-    cluster: ClusterName = DEFAULT_CLUSTER,
-    data_dir: DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
 ) -> None:
     """List decisions, newest first."""
     if follow and (until or before is not None):
         raise BadInput("--follow has no end, so it cannot go with --until or --before-seq")
+    if pod and named and pod != named:
+        raise BadInput("the argument and --pod name different pods; give one of them")
     namespace, name = asking.split_pod(pod or named, namespace)
     since, until = asking.pinned(since, until)
     query = HistoryQuery(
@@ -68,7 +72,7 @@ def history(
     )
     printer = _printer(RowFormat.jsonl if follow and output is RowFormat.json else output)
     work = _follow if follow else _list
-    asking.ask(Storage(None, db, cluster, data_dir), lambda questions: work(questions, query, limit, printer))
+    asking.ask(storage, lambda questions: work(questions, query, limit, printer))
     if not printer.count and output is RowFormat.table:
         print_note("No decision on record matches.")
 

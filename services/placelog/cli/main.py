@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -27,16 +27,18 @@ from placelog.cli import (
     timeline,
     why,
 )
+from placelog.cli.flags import Command, ungrouped
+from placelog.cli.help import ASK, OFFLINE, OPERATE, RECORD, RUN, Commands
 from placelog.cli.output import print_note
 from placelog.cli.remote import remotely
 from placelog.runtime.errors import PlacelogError
 
-_RUN, _ASK, _OFFLINE = "Run", "Ask", "Offline"
-_RECORD = "The record"
-_OPERATE = "Operate"
+if TYPE_CHECKING:
+    from placelog.model.facts import Role
 
 app = typer.Typer(
     help="A Kubernetes scheduler that can prove why.",
+    cls=Commands,
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # they print local variables, which may hold passwords
@@ -61,35 +63,31 @@ def _root(
     pass
 
 
-app.command(rich_help_panel=_RUN)(demo.demo)
-app.command("run", help="Run the watcher, decider and binder in one process.", rich_help_panel=_RUN)(
-    serve.service_command("watcher", "decider", "binder")
-)
-app.command("watcher", help="Publish the cluster's changes to the log.", rich_help_panel=_RUN)(
-    serve.service_command("watcher")
-)
-app.command("decider", help="Decide placements and record them in the ledger.", rich_help_panel=_RUN)(
-    serve.service_command("decider")
-)
-app.command("binder", help="Carry out recorded decisions.", rich_help_panel=_RUN)(serve.service_command("binder"))
-app.command(rich_help_panel=_RUN)(api.api)
-app.command(rich_help_panel=_RUN)(stack.stack)
-app.command(rich_help_panel=_OPERATE)(status.status)
-app.command(rich_help_panel=_OPERATE)(doctor.doctor)
-app.command(rich_help_panel=_OPERATE)(pause.pause)
-app.command(rich_help_panel=_OPERATE)(pause.resume)
-app.command(rich_help_panel=_RECORD)(remotely(replay.replay, remote_replays.replay))
-app.command(rich_help_panel=_RECORD)(export.export)
-app.command(rich_help_panel=_RECORD)(prune.prune)
-shadow.app.registered_commands[0].callback = remotely(shadow.report, remote_replays.shadow_report)
-app.add_typer(shadow.app, name="shadow", rich_help_panel=_RECORD)
-app.command(rich_help_panel=_ASK)(remotely(why.why))
-app.command(rich_help_panel=_ASK)(remotely(history.history))
-app.command(rich_help_panel=_ASK)(remotely(pending.pending))
-app.command(rich_help_panel=_ASK)(remotely(timeline.timeline))
-app.command(rich_help_panel=_ASK)(remotely(facts.facts))
-app.command(rich_help_panel=_OFFLINE)(simulate.simulate)
-app.add_typer(config.app, name="config", rich_help_panel=_OFFLINE)
+def _add(panel: str, *commands: Command) -> None:
+    for command in commands:
+        app.command(rich_help_panel=panel)(ungrouped(command))
+
+
+def _add_service(name: str, help: str, *roles: "Role") -> None:
+    app.command(name, help=help, rich_help_panel=RUN)(ungrouped(serve.service_command(*roles)))
+
+
+_shadow = typer.Typer(help="Read what run --shadow has recorded.", no_args_is_help=True)
+_shadow.command()(ungrouped(remotely(shadow.report, remote_replays.shadow_report)))
+
+_add(RUN, demo.demo)
+_add_service("run", "Run the watcher, decider and binder in one process.", "watcher", "decider", "binder")
+_add_service("watcher", "Publish the cluster's changes to the log.", "watcher")
+_add_service("decider", "Decide placements and record them in the ledger.", "decider")
+_add_service("binder", "Carry out recorded decisions.", "binder")
+_add(RUN, api.api, stack.stack)
+_add(ASK, remotely(why.why), remotely(history.history), remotely(pending.pending))
+_add(ASK, remotely(timeline.timeline), remotely(facts.facts))
+_add(RECORD, remotely(replay.replay, remote_replays.replay), export.export, prune.prune)
+app.add_typer(_shadow, name="shadow", rich_help_panel=RECORD)
+_add(OFFLINE, simulate.simulate)
+app.add_typer(config.app, name="config", rich_help_panel=OFFLINE)
+_add(OPERATE, status.status, doctor.doctor, pause.pause, pause.resume)
 
 
 def main() -> None:

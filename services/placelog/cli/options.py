@@ -1,13 +1,16 @@
 """Flags that several commands share. Each has a PLACELOG_* variable."""
 
 import re
+import traceback
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
-from placelog.runtime.errors import BadInput
+from placelog.runtime.errors import BadInput, Damaged
 
 if TYPE_CHECKING:
     from placelog.ledger.sql import SqlLedger
@@ -78,13 +81,29 @@ Server = Annotated[
 
 
 class Storage(NamedTuple):
-    log: str | None
-    db: str | None
-    cluster: str
-    data_dir: Path
+    """Every command that touches the record takes all four, needed or not, so that one set of flags serves all."""
 
-    async def read_ledger(self) -> "SqlLedger":
+    log: LogUrl = None
+    db: DbUrl = None
+    cluster: ClusterName = DEFAULT_CLUSTER
+    data_dir: DataDir = DEFAULT_DATA_DIR
+
+    @asynccontextmanager
+    async def ledger(self) -> AsyncIterator["SqlLedger"]:
         """Open the ledger without creating or migrating anything."""
         from placelog.ledger.open import open_ledger
 
-        return await open_ledger(self.db, self.cluster, self.data_dir, None)
+        ledger = await open_ledger(self.db, self.cluster, self.data_dir, None)
+        try:
+            yield ledger
+        except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
+            if isinstance(error, UnicodeEncodeError):  # the terminal's fault
+                raise
+            # A row can hold what no writer stores, and then fails wherever it is first used.
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            raise Damaged(
+                f"cannot make sense of the ledger ({type(error).__name__} in {where.name}: {str(error)[:200]}); "
+                "it was altered or damaged, or placelog has a fault"
+            ) from error
+        finally:
+            await ledger.close()

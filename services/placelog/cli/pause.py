@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from placelog.cli import options
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Format, Storage
+from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_line
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput, NotFound, Unavailable
@@ -25,26 +25,22 @@ def pause(
     reason: Reason = "",
     timeout: Timeout = 30,
     output: options.Output = Format.table,
-    log: options.LogUrl = None,
-    db: options.DbUrl = None,
-    cluster: options.ClusterName = DEFAULT_CLUSTER,
-    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
 ) -> None:
     """Stop deciding. Bindings and evictions that are already decided are still carried out."""
-    _change(Storage(log, db, cluster, data_dir), True, reason, timeout, output)
+    _change(storage, True, reason, timeout, output)
 
 
 def resume(
     reason: Reason = "",
     timeout: Timeout = 30,
     output: options.Output = Format.table,
-    log: options.LogUrl = None,
-    db: options.DbUrl = None,
-    cluster: options.ClusterName = DEFAULT_CLUSTER,
-    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
 ) -> None:
     """Decide again after a pause."""
-    _change(Storage(log, db, cluster, data_dir), False, reason, timeout, output)
+    _change(storage, False, reason, timeout, output)
 
 
 def _change(storage: Storage, paused: bool, reason: str, timeout_s: int, output: Format) -> None:
@@ -75,8 +71,7 @@ async def _record(storage: Storage, paused: bool, reason: str, timeout_s: int) -
     from placelog.ops.pausing import record
 
     async with AsyncExitStack() as stack:
-        ledger = await storage.read_ledger()
-        stack.push_async_callback(ledger.close)
+        ledger = await stack.enter_async_context(storage.ledger())
         where = storage.log, storage.cluster, storage.data_dir, (await ledger.head()).mode
         # A fact in the wrong log would do nothing, or would pause another installation.
         try:

@@ -1,7 +1,7 @@
 """`placelog pending`: the pods that have no node, grouped by cause."""
 
 from placelog.cli import asking
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, ClusterName, DataDir, DbUrl, Format, Output, Storage
+from placelog.cli.options import Format, Output, Storage
 from placelog.cli.output import print_json, print_line
 from placelog.cli.why_text import print_freshness
 from placelog.query.answers import Pending
@@ -14,12 +14,11 @@ _MOST_NAMES = 5
 def pending(
     namespace: asking.Namespace = "",
     output: Output = Format.table,
-    db: DbUrl = None,
-    cluster: ClusterName = DEFAULT_CLUSTER,
-    data_dir: DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
 ) -> None:
     """List the pods that have no node, grouped by cause."""
-    answer = asking.ask(Storage(None, db, cluster, data_dir), lambda questions: questions.pending(namespace))
+    answer = asking.ask(storage, lambda questions: questions.pending(namespace))
     if output is Format.json:
         print_json(answer)
     else:

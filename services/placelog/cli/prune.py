@@ -6,11 +6,11 @@ from typing import Annotated
 import typer
 
 from placelog.cli import options
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Format, Storage
+from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_line
-from placelog.cli.replay_source import counted
 from placelog.ledger.entries import Pruned
 from placelog.query.parsing import parse_time
+from placelog.query.words import count
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput
 from placelog.runtime.text import iso_time
@@ -28,10 +28,8 @@ def prune(
         ),
     ],
     output: options.Output = Format.table,
-    log: options.LogUrl = None,
-    db: options.DbUrl = None,
-    cluster: options.ClusterName = DEFAULT_CLUSTER,
-    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
 ) -> None:
     """Delete old history for good. What is kept still replays."""
     from placelog.replay import retention
@@ -44,18 +42,15 @@ def prune(
         raise BadInput(f"--before {before!r} is in the future; to drop all history, say --before now")
 
     async def run(cutoff_ms: int) -> Pruned:
-        ledger = await Storage(log, db, cluster, data_dir).read_ledger()
-        try:
+        async with storage.ledger() as ledger:
             return await retention.prune(ledger, cutoff_ms)
-        finally:
-            await ledger.close()
 
     pruned = asyncio.run(run(before_ms))
     if output is Format.json:
         print_json(pruned)
         return
     print_line(
-        f"Dropped {counted(pruned.rounds, 'round')}, {counted(pruned.decisions, 'decision')} and "
-        f"{counted(pruned.pods, 'departed pod')} from before {iso_time(before_ms)}. "
+        f"Dropped {count(pruned.rounds, 'round')}, {count(pruned.decisions, 'decision')} and "
+        f"{count(pruned.pods, 'departed pod')} from before {iso_time(before_ms)}. "
         f"The record begins at round {pruned.first_round}."
     )

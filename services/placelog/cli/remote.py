@@ -1,15 +1,14 @@
 """The flags that point a command at `placelog api` in place of a database."""
 
-import functools
 import inspect
 import os
-from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from placelog.cli.flags import Command, taking, typed
 from placelog.runtime.errors import BadInput
 
 if TYPE_CHECKING:
@@ -66,7 +65,7 @@ def _option(flag: str, help: str) -> Any:
     return typer.Option(flag, envvar=variable, help=help, rich_help_panel=_PANEL)
 
 
-def remotely(command: Callable[..., None], instead: Callable[..., None] | None = None) -> Callable[..., None]:
+def remotely(command: Command, instead: Command | None = None) -> Command:
     """The command with the flags added. With --api, `chosen` is set while it runs, or `instead` does."""
 
     def extended(
@@ -90,22 +89,15 @@ def remotely(command: Callable[..., None], instead: Callable[..., None] | None =
             chosen.reset(previous)
 
     *added, _ = inspect.signature(extended).parameters.values()
-    signature = inspect.Signature([*inspect.signature(command).parameters.values(), *added])
-    annotations = command.__annotations__ | {parameter.name: parameter.annotation for parameter in added}
-    functools.update_wrapper(extended, command, ("__name__", "__doc__"))
-    vars(extended)["__signature__"], extended.__annotations__ = signature, annotations
-    return extended
+    return taking([*inspect.signature(command).parameters.values(), *added], extended, command)
 
 
 def _prefers_api(invocation: typer.Context) -> bool:
     """A flag beats a variable. Between variables, the API's wins."""
-
-    def typed(name: str) -> bool:
-        source = invocation.get_parameter_source(name)
-        return source is not None and source.name == "COMMANDLINE"
-
-    local = [name for name in ("archive", "db", "data_dir", "cluster") if typed(name)]
-    if local and typed("api"):
+    local = [name for name in ("archive", "db", "data_dir", "cluster") if typed(invocation, name)]
+    if local and typed(invocation, "api"):
         what = "an archive" if local[0] == "archive" else "--" + local[0].replace("_", "-")
         raise BadInput(f"--api and {what} each say which record to read; give one of them")
-    return not local
+    # A server cannot verify itself, so PLACELOG_API must not stand in the way of that.
+    verifying = "verify" in invocation.params and invocation.params["config"] is None
+    return typed(invocation, "api") or not (local or (verifying and invocation.params["db"]))

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from placelog.cli import options, replay_source, replay_text
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Format, Storage
+from placelog.cli.flags import yields_to
+from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_note
 from placelog.runtime.errors import BadInput
 
@@ -19,26 +20,31 @@ def replay(
     archive: replay_source.ArchiveFile = None,
     verify: Annotated[
         bool,
-        typer.Option("--verify", envvar="PLACELOG_VERIFY", help="Decide every round again and compare. The default."),
+        typer.Option(
+            "--verify",
+            envvar="PLACELOG_VERIFY",
+            callback=yields_to("config"),
+            help="Decide every round again and compare. The default.",
+        ),
     ] = False,
     # Not PLACELOG_CONFIG: an installation sets that to the policy that made the record.
     config: Annotated[
         Path | None,
-        typer.Option("--config", envvar="PLACELOG_REPLAY_CONFIG", help="Show what this policy would have done."),
+        typer.Option(
+            "--config",
+            envvar="PLACELOG_REPLAY_CONFIG",
+            callback=yields_to("verify"),
+            help="Show what this policy would have done.",
+        ),
     ] = None,
     examples: Annotated[
         int,
         typer.Option("--examples", envvar="PLACELOG_EXAMPLES", min=0, help="Pods to name for each kind of difference."),
     ] = 10,
     output: options.Output = Format.table,
-    since: replay_source.Since = "",
-    until: replay_source.Until = "",
-    first_round: replay_source.FirstRound = None,
-    last_round: replay_source.LastRound = None,
-    log: options.LogUrl = None,
-    db: options.DbUrl = None,
-    cluster: options.ClusterName = DEFAULT_CLUSTER,
-    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    *,
+    rounds: replay_source.Range,
+    storage: Storage,
 ) -> None:
     """Decide the record again, to check it or to try another policy."""
     from placelog.inputs.config import load_config
@@ -48,8 +54,7 @@ def replay(
 
     if verify and config is not None:
         raise BadInput("--verify checks the recorded policy and --config tries another; give one of them")
-    wanted = replay_source.wanted_range(since, until, first_round, last_round)
-    storage = Storage(log, db, cluster, data_dir)
+    wanted = rounds.wanted()
     if config is not None:
         policy = load_config(config).require_honoured()
         compared = replay_source.read_record(

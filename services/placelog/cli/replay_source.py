@@ -3,10 +3,11 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 
 import typer
 
+from placelog.cli.flags import yields_to
 from placelog.cli.options import Storage
 from placelog.query.parsing import parse_range, parse_time
 from placelog.runtime.clock import wall_ms
@@ -18,36 +19,32 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_RANGE = "Range"
 _FAR_MS = 2**62
 
 ArchiveFile = Annotated[
     Path | None,
     typer.Argument(metavar="[ARCHIVE]", help="A file from placelog export. Default: the ledger.", show_default=False),
 ]
-Since = Annotated[
-    str,
-    typer.Option(
-        "--since", envvar="PLACELOG_SINCE", help="A span such as 2h, or an ISO time (UTC).", rich_help_panel=_RANGE
-    ),
-]
-Until = Annotated[
-    str, typer.Option("--until", envvar="PLACELOG_UNTIL", help="Written as --since is.", rich_help_panel=_RANGE)
-]
-FirstRound = Annotated[
-    int | None, typer.Option("--first-round", envvar="PLACELOG_FIRST_ROUND", min=1, rich_help_panel=_RANGE)
-]
-LastRound = Annotated[
-    int | None, typer.Option("--last-round", envvar="PLACELOG_LAST_ROUND", min=1, rich_help_panel=_RANGE)
-]
 
 
-def wanted_range(since: str, until: str, first_round: int | None, last_round: int | None) -> "Wanted":
-    from placelog.replay.span import Wanted
+def _bound(flag: str, help: str, **limits: Any) -> Any:
+    variable = "PLACELOG_" + flag.removeprefix("--").upper().replace("-", "_")
+    callback = yields_to("cluster_at")
+    return typer.Option(flag, envvar=variable, help=help, callback=callback, rich_help_panel="Range", **limits)
 
-    if first_round and last_round and first_round > last_round:
-        raise BadInput(f"--first-round {first_round} is after --last-round {last_round}")
-    return Wanted(first_round, last_round, *parse_range(since, until, wall_ms()))
+
+class Range(NamedTuple):
+    since: Annotated[str, _bound("--since", "A span such as 2h, or an ISO time (UTC).")] = ""
+    until: Annotated[str, _bound("--until", "Written as --since is.")] = ""
+    first_round: Annotated[int | None, _bound("--first-round", "Begin with this round.", min=1)] = None
+    last_round: Annotated[int | None, _bound("--last-round", "End with this round.", min=1)] = None
+
+    def wanted(self) -> "Wanted":
+        from placelog.replay.span import Wanted
+
+        if self.first_round and self.last_round and self.first_round > self.last_round:
+            raise BadInput(f"--first-round {self.first_round} is after --last-round {self.last_round}")
+        return Wanted(self.first_round, self.last_round, *parse_range(self.since, self.until, wall_ms()))
 
 
 def parse_span(flag: str, text: str) -> int:
@@ -69,18 +66,11 @@ def read_record(archive: Path | None, storage: Storage, work: Callable[["TimedRe
         if archive is not None:
             with open_archive(archive) as opened:
                 return await work(opened, opened.cluster)
-        ledger = await storage.read_ledger()
-        try:
+        async with storage.ledger() as ledger:
             return await work(ledger, storage.cluster)
-        finally:
-            await ledger.close()
 
     return asyncio.run(run())
 
 
 def describe_range(first_round: int, last_round: int, since_ms: int, until_ms: int) -> str:
     return f"rounds {first_round} to {last_round} ({duration(until_ms - since_ms)} from {iso_time(since_ms)})"
-
-
-def counted(count: int, noun: str, plural: str = "") -> str:
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from placelog.cli.output import print_line, print_table
-from placelog.cli.replay_source import counted, describe_range
+from placelog.cli.replay_source import describe_range
 from placelog.model.decisions import Attempt, Repeat
+from placelog.query.words import count
 from placelog.runtime.text import duration
 
 if TYPE_CHECKING:
@@ -23,8 +24,8 @@ def print_verification(result: "Verification") -> None:
         _print_difference(result.first_difference)
     if result.other_version_rounds:
         print_line(
-            f"Not verified: {counted(result.other_version_decisions, 'decision')} in "
-            f"{counted(result.other_version_rounds, 'round')} made by engine version "
+            f"Not verified: {count(result.other_version_decisions, 'decision')} in "
+            f"{count(result.other_version_rounds, 'round')} made by engine version "
             f"{', '.join(result.other_versions)}. Only a release with that engine can decide them again.",
             "yellow",
         )
@@ -32,8 +33,8 @@ def print_verification(result: "Verification") -> None:
         print_line("FAILED: nothing was verified.", "bold red")
         return
     summary = (
-        f"{counted(result.decisions, 'decision')} in rounds {result.first_round} to {result.last_round}, "
-        f"{counted(result.mismatches, 'mismatch', 'mismatches')}."
+        f"{count(result.decisions, 'decision')} in rounds {result.first_round} to {result.last_round}, "
+        f"{count(result.mismatches, 'mismatch', 'mismatches')}."
     )
     if result.passed:
         print_line(f"Verified {summary}", "bold green")
@@ -108,7 +109,7 @@ def print_comparison(compared: "Comparison") -> None:
             print_line(f"and {more:,} more; --examples N names more")
         print_line()
     print_line(
-        f"{counted(compared.moved, 'pod')} moved and {compared.same:,} stayed; {compared.only_recorded:,} placed only "
+        f"{count(compared.moved, 'pod')} moved and {compared.same:,} stayed; {compared.only_recorded:,} placed only "
         f"in the record, {compared.only_alternative:,} only by the alternative.",
         "bold",
     )

@@ -9,11 +9,10 @@ from typing import Generic, TypeVar
 import msgspec
 
 from placelog.cli.asking import RowFormat
-from placelog.runtime.text import printable
+from placelog.runtime.text import csv_text, printable
 
 R = TypeVar("R", bound=msgspec.Struct)
 
-_FORMULA_STARTS = ("=", "+", "-", "@")
 _LEAST_LAST_COLUMN = 40
 
 
@@ -70,13 +69,9 @@ class RowPrinter(Generic[R]):
 
 
 def _csv_cell(value: object) -> object:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe marks it as text."""
     if isinstance(value, dict):
         value = msgspec.json.encode(value).decode()
-    if not isinstance(value, str):
-        return value
-    text = printable(value)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return csv_text(value) if isinstance(value, str) else value
 
 
 def to_the_second(time: str) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from placelog.cli import options
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Storage
+from placelog.cli.options import Storage
 from placelog.cli.replay_source import parse_span
 from placelog.runtime.errors import BadInput
 
@@ -163,10 +163,8 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         kubeconfig: options.Kubeconfig = None,
         context: options.Context = None,
         server: options.Server = None,
-        log: options.LogUrl = None,
-        db: options.DbUrl = None,
-        cluster: options.ClusterName = DEFAULT_CLUSTER,
-        data_dir: options.DataDir = DEFAULT_DATA_DIR,
+        *,
+        storage: Storage,
         retain: Retain = None,
         leader_elect: LeaderElect = True,
         lease_namespace: LeaseNamespace = None,
@@ -202,7 +200,7 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         policy = PolicyFile(config if "decider" in roles else None, scheduler_name)
         election = Election(lease_namespace or own_namespace(), lease_seconds) if leader_elect and not shadow else None
         holder = identity or f"{socket.gethostname()}_{os.getpid()}"
-        monitor = Monitor(cluster, acting) if metrics_port else None
+        monitor = Monitor(storage.cluster, acting) if metrics_port else None
 
         async def serve() -> None:
             async with AsyncExitStack() as stack:
@@ -210,16 +208,17 @@ def service_command(*roles: "Role") -> Callable[..., None]:
                     stack.enter_context(serving(metrics_host, metrics_port, monitor.registry, monitor.health))
                 kube = await connect(kubeconfig, context, server)
                 stack.push_async_callback(kube.close)
-                storage = Storage(log, db, cluster, data_dir)
                 stores = await open_stores(stack, storage, "shadow" if shadow else "live", monitor)
                 beside = []
                 if api_port and len(roles) > 1:
                     from placelog.api.server import needs_tokens, serve_api, tls_files
 
                     reviews, tls = kube if api_auth or needs_tokens(api_host) else None, tls_files(api_cert, api_key)
-                    beside.append(serve_api(db, cluster, data_dir, api_host, api_port, reviews, tls))
+                    beside.append(
+                        serve_api(storage.db, storage.cluster, storage.data_dir, api_host, api_port, reviews, tls)
+                    )
                 kube = monitor.kube(kube) if monitor else kube
-                pipeline = Pipeline(kube, *stores, cluster, holder, policy, election, monitor, retain_ms)
+                pipeline = Pipeline(kube, *stores, storage.cluster, holder, policy, election, monitor, retain_ms)
                 await first_to_end(*beside, pipeline.run(acting))
 
         # Most objects here live long and hold no cycles, so frequent collections only cost time.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import typer
 
 from placelog.cli import options
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, Format, Storage
+from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_line, print_table
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import NotFound, Unavailable
@@ -19,13 +19,11 @@ if TYPE_CHECKING:
 
 def status(
     output: options.Output = Format.table,
-    log: options.LogUrl = None,
-    db: options.DbUrl = None,
-    cluster: options.ClusterName = DEFAULT_CLUSTER,
-    data_dir: options.DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
 ) -> None:
     """Show the services, their lag and what holds them up. Exits 1 if something is wrong."""
-    found = asyncio.run(_read(Storage(log, db, cluster, data_dir)))
+    found = asyncio.run(_read(storage))
     if output is Format.json:
         print_json(found)
     else:
@@ -38,8 +36,7 @@ async def _read(storage: Storage) -> "Status":
     from placelog.ops.log_probe import probe_log
     from placelog.ops.status import read_status
 
-    ledger = await storage.read_ledger()
-    try:
+    async with storage.ledger() as ledger:
         state = (await restore(ledger)).state
         log: LogSeen | str | None
         try:
@@ -47,8 +44,6 @@ async def _read(storage: Storage) -> "Status":
         except (NotFound, Unavailable) as error:
             log = str(error) if storage.log or not storage.db else None  # --db alone is enough to ask
         return await read_status(ledger, storage.cluster, state, log, wall_ms)
-    finally:
-        await ledger.close()
 
 
 def _show(found: "Status") -> None:

@@ -5,7 +5,8 @@ from typing import Annotated
 import typer
 
 from placelog.cli import asking
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, ClusterName, DataDir, DbUrl, Format, Output, Storage
+from placelog.cli.flags import yields_to
+from placelog.cli.options import Format, Output, Storage
 from placelog.cli.output import print_json, print_line, print_note
 from placelog.cli.rows import Columns
 from placelog.cli.why_text import print_namesakes
@@ -18,31 +19,47 @@ def timeline(
     pod: Annotated[str, typer.Argument(metavar="[NAMESPACE/POD]", help="The pod.", show_default=False)] = "",
     namespace: asking.PodNamespace = "",
     uid: asking.Uid = "",
-    node: Annotated[str, typer.Option("--node", envvar="PLACELOG_NODE", help="This node's, not a pod's.")] = "",
+    of_node: Annotated[
+        str,
+        typer.Option(
+            "--node", envvar="PLACELOG_NODE", callback=yields_to("pod", "uid"), help="This node's, not a pod's."
+        ),
+    ] = "",
     since: Annotated[
-        str, typer.Option("--since", envvar="PLACELOG_SINCE", help="For a node: a span such as 2h, or an ISO time.")
+        str,
+        typer.Option(
+            "--since",
+            envvar="PLACELOG_SINCE",
+            callback=yields_to("pod", "uid"),
+            help="For a node: a span such as 2h, or an ISO time.",
+        ),
     ] = "",
     limit: Annotated[
-        int, typer.Option("--limit", envvar="PLACELOG_LIMIT", min=1, max=MAX_PAGE, help="For a node: most events.")
+        int,
+        typer.Option(
+            "--limit",
+            envvar="PLACELOG_LIMIT",
+            min=0,
+            help=f"For a node: most events, up to {MAX_PAGE:,}; 0 is that many.",
+        ),
     ] = 100,
     output: Output = Format.table,
-    db: DbUrl = None,
-    cluster: ClusterName = DEFAULT_CLUSTER,
-    data_dir: DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
 ) -> None:
     """Show what happened to a pod, or on a node, in order."""
-    if bool(node) == bool(pod or uid) or (node and namespace):
+    if bool(of_node) == bool(pod or uid) or (of_node and namespace):
         raise BadInput("name either a pod, as NAMESPACE/NAME, or a node with --node")
-    if since and not node:
+    if since and not of_node:
         raise BadInput("--since is for a node's timeline; a pod's is always whole")
     namespace, name = asking.split_pod(pod, namespace)
 
     async def work(questions: Questions) -> Timeline:
-        if node:
-            return await questions.node_timeline(node, since, limit)
+        if of_node:
+            return await questions.node_timeline(of_node, since, min(limit or MAX_PAGE, MAX_PAGE))
         return await questions.pod_timeline(PodRef(namespace=namespace, name=name, uid=uid))
 
-    answer = asking.ask(Storage(None, db, cluster, data_dir), work)
+    answer = asking.ask(storage, work)
     if output is Format.json:
         print_json(answer)
     else:

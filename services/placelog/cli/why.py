@@ -7,7 +7,8 @@ import typer
 from msgspec.structs import replace
 
 from placelog.cli import asking, why_text
-from placelog.cli.options import DEFAULT_CLUSTER, DEFAULT_DATA_DIR, ClusterName, DataDir, DbUrl, Format, Output, Storage
+from placelog.cli.flags import yields_to
+from placelog.cli.options import Format, Output, Storage
 from placelog.cli.output import print_json, print_note
 from placelog.query.answers import Remedies, Why
 from placelog.query.port import PodRef, Questions
@@ -22,17 +23,25 @@ def why(
         str,
         typer.Option("--decision", envvar="PLACELOG_DECISION", metavar="ID", help="This one rather than the latest."),
     ] = "",
-    node: Annotated[str, typer.Option("--node", envvar="PLACELOG_NODE", help="Say why not this node.")] = "",
+    node: Annotated[
+        str,
+        typer.Option("--node", envvar="PLACELOG_NODE", callback=yields_to("all_nodes"), help="Say why not this node."),
+    ] = "",
     all_nodes: Annotated[
-        bool, typer.Option("--all-nodes", envvar="PLACELOG_ALL_NODES", help="Give the verdict on every node.")
+        bool,
+        typer.Option(
+            "--all-nodes",
+            envvar="PLACELOG_ALL_NODES",
+            callback=yields_to("node"),
+            help="Give the verdict on every node.",
+        ),
     ] = False,
     remedies: Annotated[
         bool, typer.Option(envvar="PLACELOG_REMEDIES", help="For a pending pod, look for changes that make it fit.")
     ] = True,
     output: Output = Format.table,
-    db: DbUrl = None,
-    cluster: ClusterName = DEFAULT_CLUSTER,
-    data_dir: DataDir = DEFAULT_DATA_DIR,
+    *,
+    storage: Storage,
 ) -> None:
     """Explain where a pod went, or what holds it and what would help."""
     if node and all_nodes:
@@ -57,7 +66,7 @@ def why(
             why_text.print_remedies(found)
         why_text.print_freshness(answer.freshness)
 
-    asking.ask(Storage(None, db, cluster, data_dir), work)
+    asking.ask(storage, work)
 
 
 async def _remedies(questions: Questions, ref: PodRef, answer: Why) -> Remedies | None:

@@ -138,8 +138,10 @@ def _print_victims(answer: Why) -> None:
 
 def _print_skipped(answer: Why) -> None:
     by_cause: dict[str, dict[str, None]] = {}
+    scored = {step.plugin for step in answer.steps if step.phase == "score" and not step.skipped}
     for step in answer.steps:
-        if step.skipped:
+        # Beside a plugin's scores, the cause for skipping its filter would read as a contradiction.
+        if step.skipped and step.plugin not in scored:
             whole_phase = all(other.skipped == step.skipped for other in answer.steps if other.phase == step.phase)
             name = _PHASES.get(step.phase, step.plugin) if whole_phase else step.plugin
             by_cause.setdefault(step.skipped, {})[name] = None

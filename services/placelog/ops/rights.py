@@ -8,6 +8,7 @@ from placelog.model.facts import Role
 
 # Always needed; or needed only for leader election, to evict victims, or to bind a pod's claims.
 Feature: TypeAlias = Literal["", "election", "preemption", "volumes"]
+Account: TypeAlias = Role | Literal["api"]
 
 
 class Rule(NamedTuple):
@@ -25,7 +26,7 @@ class Rule(NamedTuple):
 
 _LEASES = Rule("coordination.k8s.io", "leases", ("get", "create", "update"), "election")
 
-RIGHTS: dict[Role, tuple[Rule, ...]] = {
+RIGHTS: dict[Account, tuple[Rule, ...]] = {
     "watcher": (*(Rule(kind.group, kind.plural, ("list", "watch"), essential=kind.required) for kind in ALL), _LEASES),
     "decider": (_LEASES,),
     "binder": (
@@ -39,13 +40,19 @@ RIGHTS: dict[Role, tuple[Rule, ...]] = {
         Rule("", "nodes", ("get",), "volumes", essential=False),
         _LEASES,
     ),
+    # Only where it asks callers for tokens.
+    "api": (
+        Rule("authentication.k8s.io", "tokenreviews", ("create",)),
+        Rule("authorization.k8s.io", "subjectaccessreviews", ("create",)),
+        Rule("", "namespaces", ("list",)),
+    ),
 }
 
 
-def rules_for(role: Role, without: Collection[Feature] = ()) -> list[Rule]:
+def rules_for(role: Account, without: Collection[Feature] = ()) -> list[Rule]:
     return [rule for rule in RIGHTS[role] if rule.feature not in without]
 
 
-def grants(role: Role, without: Collection[Feature] = ()) -> set[tuple[str, str, str]]:
+def grants(role: Account, without: Collection[Feature] = ()) -> set[tuple[str, str, str]]:
     """As (group, resource, verb), for comparing with a Role's rules however those are grouped."""
     return {(rule.group, rule.resource, verb) for rule in rules_for(role, without) for verb in rule.verbs}

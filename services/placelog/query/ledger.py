@@ -20,14 +20,19 @@ if TYPE_CHECKING:
     from placelog.query.states import States
 
 
+class NeedsState(Exception):
+    """The answer needs a restored state, and was asked for from rows only."""
+
+
 class LedgerQuestions:
     """Implements placelog.query.port.Questions, which documents these methods.
 
     Keep one for as long as the ledger, as it holds restored states, and use it from one event loop.
     """
 
-    def __init__(self, ledger: SqlLedger, clock: Clock = wall_ms) -> None:
-        self._ledger, self._clock = ledger, clock
+    def __init__(self, ledger: SqlLedger, clock: Clock = wall_ms, *, rows_only: bool = False) -> None:
+        """`rows_only` is for a loop that must not be held up for the seconds that restoring a state takes."""
+        self._ledger, self._clock, self._rows_only = ledger, clock, rows_only
         self._shadow: bool | None = None
         self._config = Config()
 
@@ -89,6 +94,8 @@ class LedgerQuestions:
 
     @cached_property
     def _states(self) -> "States":
+        if self._rows_only:
+            raise NeedsState
         from placelog.query.states import States
 
         return States(self._ledger)

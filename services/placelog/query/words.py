@@ -11,8 +11,8 @@ _HEADING = re.compile(r"0/\d+ nodes are available: ")
 _NODE_COUNT = re.compile(r"(^|, )\d+ ")
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def some(names: Sequence[str], most: int = 3) -> str:

@@ -16,6 +16,8 @@ def saved_whole(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
     try:
         if str(path) == "-" or (path.exists() and not path.is_file()):
             raise BadInput(f"cannot write {path}: name a regular file")
+        if path.exists() and _is_database(path):
+            raise BadInput(f"{path} is a SQLite database, perhaps the record itself; name another file")
         if path.exists() and not overwrite:
             raise BadInput(f"{path} exists; --force replaces it")
         target = Path(os.path.realpath(path))
@@ -31,3 +33,8 @@ def saved_whole(path: Path, overwrite: bool) -> Iterator[BinaryIO]:
                 os.unlink(partial)
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
+
+
+def _is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"

@@ -9,9 +9,8 @@ from typing import Any
 import msgspec
 
 from placelog.kube.port import Kube, Reply
-from placelog.model.facts import Role
 from placelog.ops.doctor.checks import Check, clock_check
-from placelog.ops.rights import Feature, Rule, rules_for
+from placelog.ops.rights import Account, Feature, Rule, rules_for
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import Unavailable
 
@@ -71,7 +70,9 @@ async def check_identity(kube: Kube, clock: Clock) -> tuple[str, Check]:
     )
 
 
-async def check_rights(kube: Kube, user: str, role: Role, without: Collection[Feature], namespace: str) -> list[Check]:
+async def check_rights(
+    kube: Kube, user: str, role: Account, without: Collection[Feature], namespace: str
+) -> list[Check]:
     """One check for each rule that is missing."""
     name, rules = f"rights.{role}", rules_for(role, without)
     if not rules:

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 from urllib.parse import unquote
 
 from placelog.kube.port import Kube
@@ -18,7 +19,7 @@ from placelog.ops.doctor import access, cluster, stores
 from placelog.ops.doctor.checks import Check, clock_check
 from placelog.ops.doctor.objects import list_all
 from placelog.ops.log_probe import LogSeen, probe_log
-from placelog.ops.rights import RIGHTS, Feature
+from placelog.ops.rights import Account, Feature
 from placelog.ops.status import read_status
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import NotFound, PlacelogError, Unavailable
@@ -34,7 +35,7 @@ class Patient:
     db: str | None
     cluster: str
     data_dir: Path
-    role: Role | None
+    role: Account | None
     shadow: bool
     leader_elect: bool
     lease_namespace: str
@@ -127,7 +128,7 @@ class Examination:
         user, clock = await access.check_identity(kube, self._clock)
         yield clock
         without: list[Feature] = [] if patient.leader_elect and self._mode == "live" else ["election"]
-        roles = [role for role in RIGHTS if self._mode == "live" or role != "binder"]
+        roles = [role for role in get_args(Role) if self._mode == "live" or role != "binder"]
         for role in [patient.role] if patient.role else roles:
             for check in await access.check_rights(kube, user, role, without, patient.lease_namespace):
                 yield check
