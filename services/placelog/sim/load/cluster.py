@@ -95,9 +95,9 @@ def _make_uids_unique(inventory: Inventory) -> None:
     """People copy a dumped object and change only its name. The engine knows objects by UID."""
     seen = set()
     for manifest in inventory.objects.values():
-        if (manifest.kind, manifest.meta["uid"]) in seen:
-            manifest.meta["uid"] += f"/{manifest.key}"
-        seen.add((manifest.kind, manifest.meta["uid"]))
+        if manifest.meta["uid"] in seen:
+            manifest.meta["uid"] += f"/{manifest.kind}/{manifest.key}"
+        seen.add(manifest.meta["uid"])
 
 
 def _nodes(inventory: Inventory) -> list[Node]:

@@ -142,6 +142,8 @@ def _objects(at: Cursor, inventory: Inventory, implied: str = "") -> Iterator[tu
         check(at["kind"].holding(kind), TEXT)
         if "items" in at.value and (not kind or kind.endswith("List")):
             check(at, open_record(items=list_of({})))
+            if isinstance(meta := at.value.get("metadata"), dict) and meta.get("continue"):
+                inventory.notes.append(f"{at.place}: this is one page of a longer list, so objects are missing")
             custom = _group(at) not in KINDS.get(kind.removesuffix("List"), (("",), {}))[0] and kind != "List"
             if kind and custom and at["apiVersion"].present:
                 inventory.passed_over[_label(kind.removesuffix("List"), at)] += len(at["items"].get(()))

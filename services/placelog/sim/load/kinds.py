@@ -19,6 +19,7 @@ from placelog.inputs.shapes import (
     nearest,
     open_record,
     record,
+    unknown,
 )
 from placelog.inputs.text import printable
 
@@ -118,12 +119,15 @@ KINDS: dict[str, tuple[tuple[str, ...], Shape]] = {
     ),
 }
 
+_EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _OF_POD_SPEC = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "priorityClassName")
 
 
 def check_object(kind: str, at: Cursor) -> None:
     check(at, KINDS[kind][1])
     pod = at
+    if kind == "Node":
+        _check_taints(at)
     if "template" in KINDS[kind][1]["properties"]["spec"].get("required", ()):
         pod = at["spec"]["template"]
         _refuse_strays(at["spec"], ("replicas",), _OF_POD_SPEC)
@@ -136,6 +140,14 @@ def check_object(kind: str, at: Cursor) -> None:
         for key in ("requests", "limits"):
             if key in container.value:
                 raise container[key].error("belongs under resources")
+
+
+def _check_taints(node: Cursor) -> None:
+    """The engine passes over an effect that it does not know, so a slip here would open the node."""
+    check(node, open_record(spec=open_record(taints=list_of(open_record("effect", effect=TEXT)))))
+    for taint in node["spec"]["taints"]:
+        if taint["effect"].value not in _EFFECTS:
+            raise taint["effect"].error(unknown("effect", taint["effect"].value, _EFFECTS))
 
 
 def _refuse_strays(at: Cursor, watched: tuple[str, ...], misplaced: tuple[str, ...]) -> None:
