@@ -213,3 +213,9 @@ def test_bad_input_is_named(load, text, message):
     with pytest.raises(BadInput, match=r"^c\.yaml") as caught:
         load(text)
     assert message in str(caught.value)
+
+
+def test_an_extender_address_without_a_scheme_keeps_its_password_to_itself(tmp_path):
+    (tmp_path / "c.yaml").write_text("kind: Policy\nextenders: [{urlPrefix: 'me:hunter2@x.test/s'}]")
+    (remark,) = load_config(tmp_path / "c.yaml").unhonoured
+    assert "so x.test/s (" in str(remark)

@@ -58,7 +58,8 @@ def _scalar(event: Any) -> Any:
         return event.value
     if event.tag in (f"{_TAG}int", f"{_TAG}float", f"{_TAG}bool", f"{_TAG}null"):
         return _plain(event.value)
-    raise Malformed(_line(event), f"the YAML tag {printable(event.tag)} is not supported")
+    # Neither a tag nor an alias is quoted back: an unquoted password may start with ! or *.
+    raise Malformed(_line(event), "the YAML tag is not supported; quote text that starts with !")
 
 
 def _key(value: Any) -> str:
@@ -165,7 +166,7 @@ def _build(events: Iterator[Any]) -> list[Any]:
             stack[-1].add(value, event)
         elif kind is yaml.AliasEvent:
             if event.anchor not in anchors:
-                raise Malformed(_line(event), f"the alias *{printable(event.anchor)} has no finished anchor before it")
+                raise Malformed(_line(event), "the alias has no finished anchor before it; if it is text, quote it")
             value, added, height = anchors[event.anchor]
             size, aliased = size + added, aliased + added
             if aliased > MAX_ALIAS_BYTES:

@@ -28,5 +28,6 @@ SHAPE = list_of(
 def read(at: Cursor, remarks: Remarks) -> None:
     for extender in at:
         verbs = ", ".join(verb for verb in _VERBS if extender[f"{verb}Verb"].value) or "no verbs"
-        address = printable(redact(extender["urlPrefix"].value).partition("?")[0])
+        url = extender["urlPrefix"].value
+        address = printable((redact(url) if "://" in url else url.rpartition("@")[2]).partition("?")[0])
         remarks.cannot(extender, f"placelog does not call extenders, so {address} ({verbs}) would never be asked")
