@@ -172,7 +172,7 @@ async def record(url, nodes, count, batch, resident):
     made = await sql.fetchval("SELECT count(*) FROM placelog_decisions")
     each = {name.removeprefix("placelog_"): (after[name] - before[name]) // made for name in after}
     parts = ", ".join(f"{name} {size}" for name, size in each.items() if size)
-    shape = f"{made:,} decisions, {batch} to a round, {nodes:,} nodes"
+    shape = f"{made:,} decisions, {batch} to a round, {nodes:,} nodes, vacuumed after each tenth"
     print(f"Stored per decision ({shape}): {sum(each.values()):,} bytes, target 2,048 ({parts})", flush=True)
     await cluster.ledger.close()
     await sql.close()
@@ -192,7 +192,7 @@ async def copy_rows(url, real, total):
     changed = {"uid": "md5(t.uid || copy)::uuid::text", "name": "t.name || copy", "seq": f"t.seq + copy * {real}"}
     changed["bound_by"] = f"'1-' || d.seq + copy * {real}"
     for table in (tables.pods, tables.decisions):
-        names = [column.name for column in table.columns]
+        names = [column.name for column in table.columns if column.computed is None]
         await sql.execute(
             f"INSERT INTO {table.name} ({', '.join(names)}) "
             f"SELECT {', '.join(changed.get(name, f't.{name}') for name in names)} "
@@ -249,7 +249,7 @@ def time_lookups(url, stored, pods):
                 sys.exit(f"{route} did not find every pod's decision")
             median, p99 = statistics.median(times), statistics.quantiles(times, n=100, method="inclusive")[98]
             typical = f"median {median * 1000:.1f} ms ({median / floor:.1f}x that)"
-            print(f"  {route}: {typical}, p99 {p99 * 1000:.1f} ms, target 50")
+            print(f"  {route}: {typical}, p99 {p99 * 1000:.1f} ms, target 50", flush=True)
 
 
 def time_all_nodes(url, real, nodes):

@@ -20,9 +20,10 @@ def _columns(kind, names, nullable=False):
     return [sa.Column(name, kind, nullable=nullable) for name in names.split()]
 
 
-def _index(table, name, columns, where=None):
+def _index(table, name, columns, where=None, **options):
     condition = sa.text(where) if where else None
-    op.create_index(f"{table}_{name}", table, columns.split(), postgresql_where=condition, sqlite_where=condition)
+    options |= {"postgresql_where": condition, "sqlite_where": condition}
+    op.create_index(f"{table}_{name}", table, columns.split(), **options)
 
 
 def _create_record():
@@ -65,13 +66,17 @@ def _create_history(on_postgres):
         "placelog_decisions",
         *_columns(sa.BigInteger, "seq epoch round time_ms last_tried_ms repeats"),
         *_columns(sa.BigInteger, "settled_ms", nullable=True),
+        sa.Column("block", sa.BigInteger, sa.Computed("seq / 16384", persisted=True), nullable=False),
         *_columns(sa.Integer, "cluster"),
         *_columns(sa.Text, "uid namespace name workload node scheduler_name result message outcome outcome_message"),
         *_columns(sa.LargeBinary, "detail"),
         sa.PrimaryKeyConstraint("cluster", "seq"),
     )
-    for column in ("uid", "namespace", "name", "workload", "node", "outcome", "time_ms"):
-        _index("placelog_decisions", column, f"{column} cluster seq")
+    for column in ("uid", "name"):
+        _index("placelog_decisions", column, column, postgresql_using="hash")
+    for column in ("namespace", "workload", "node", "outcome"):
+        _index("placelog_decisions", column, f"{column} cluster block")
+    _index("placelog_decisions", "time_ms", "time_ms cluster")
     op.create_table(
         "placelog_pods",
         *_columns(sa.BigInteger, "created_ms seen_ms"),
@@ -81,12 +86,16 @@ def _create_history(on_postgres):
         *_columns(JSONB if on_postgres else sa.JSON, "labels"),
         sa.PrimaryKeyConstraint("uid", "cluster"),
     )
-    _index("placelog_pods", "name", "name cluster")
-    _index("placelog_pods", "node", "node cluster seen_ms")
+    _index("placelog_pods", "name", "name", postgresql_using="hash")
+    _index("placelog_pods", "node", "node cluster")
     _index("placelog_pods", "gone", "gone_ms cluster", "gone_ms IS NOT NULL")
     _index("placelog_pods", "pending", "seen_ms cluster", "node = '' AND gone_ms IS NULL")
     if on_postgres:
-        op.execute("CREATE INDEX placelog_pods_labels ON placelog_pods USING gin (labels jsonb_path_ops)")
+        # Every search reads the whole pending list, and the commit that fills it has to merge it. The default is 4 MB.
+        op.execute(
+            "CREATE INDEX placelog_pods_labels ON placelog_pods USING gin (labels jsonb_path_ops) "
+            "WITH (gin_pending_list_limit = 256)"
+        )
     op.create_table(
         "placelog_node_changes",
         sa.Column("id", sa.BigInteger if on_postgres else sa.Integer, primary_key=True),

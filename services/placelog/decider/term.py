@@ -18,7 +18,7 @@ from placelog.runtime.retry import Backoff
 logger = logging.getLogger("placelog.decider")
 
 READ_LIMIT = 2000
-SNAPSHOT_EVERY = 5000  # records, or half the pods if that is more, so that snapshots stay a small share of the ledger
+SNAPSHOT_EVERY = 15000  # records, or half the pods if that is more, so that snapshots stay a small share of the ledger
 _IDLE_WAIT_S = 0.25
 # A commit costs as much as several decisions. So facts that call for none wait this long for company, as does a
 # backlog for which the window has only a little room.

@@ -1,7 +1,6 @@
 """Queries on the decisions table."""
 
 from collections.abc import Collection, Iterable
-from typing import Any
 
 from sqlalchemy import ColumnElement, exists, false, func, not_, or_, select, true, type_coerce
 from sqlalchemy.dialects.postgresql import JSONB
@@ -11,7 +10,7 @@ from placelog.ledger.bulk import batches
 from placelog.ledger.database import Session
 from placelog.ledger.entries import DecisionEntry, HistoryEntry, HistoryFilter
 from placelog.ledger.notes import parse_decision_id
-from placelog.ledger.tables import clusters, decisions, pods
+from placelog.ledger.tables import BLOCK_SEQS, clusters, decisions, pods
 from placelog.ledger.text import escape
 from placelog.model.selectors import Requirement
 from placelog.runtime.errors import BadInput
@@ -29,15 +28,16 @@ def clamp(number: int) -> int:
 def history(
     session: Session, cluster: int, wanted: HistoryFilter, limit: int, before_seq: int | None, after_seq: int | None
 ) -> list[HistoryEntry]:
-    conditions = [_d.cluster == cluster, *_by_keys(wanted, session.on_postgres), *_by_time(session, cluster, wanted)]
+    conditions, order = _by_keys(cluster, wanted, session.on_postgres)
+    conditions += _by_time(session, cluster, wanted)
     if wanted.selector:
         labelled = [_by_label(need, session.on_postgres) for need in wanted.selector]
         conditions.append(exists().where(pods.c.cluster == cluster, pods.c.uid == _d.uid, *labelled))
     if before_seq is not None:
-        conditions.append(_d.seq < clamp(before_seq))
+        conditions += _before(clamp(before_seq))
     if after_seq is not None:
-        conditions.append(_d.seq > clamp(after_seq))
-    query = _ENTRIES.where(*conditions).order_by(_d.seq.desc() if after_seq is None else _d.seq)
+        conditions += _after(clamp(after_seq))
+    query = _ENTRIES.where(*conditions).order_by(*(key.desc() if after_seq is None else key for key in order))
     return [_entry(row) for row in session.execute(query.limit(at_most(limit)))]
 
 
@@ -55,13 +55,13 @@ def decision(session: Session, cluster: int, decision_id: str) -> DecisionEntry 
 
 
 def decisions_of(session: Session, cluster: int, uid: str, limit: int) -> list[DecisionEntry]:
-    query = select(decisions).where(_d.cluster == cluster, _d.uid == uid).order_by(_d.seq.desc()).limit(at_most(limit))
-    return [DecisionEntry(_entry(row), codec.decision_of(row)) for row in session.execute(query)]
+    query = select(decisions).where(_d.cluster + 0 == cluster, _d.uid == uid).order_by((_d.seq + 0).desc())
+    return [DecisionEntry(_entry(row), codec.decision_of(row)) for row in session.execute(query.limit(at_most(limit)))]
 
 
 def latest_seq(cluster: int, uid: ColumnElement[str]) -> ColumnElement[int]:
     other = decisions.alias("other")
-    return select(func.max(other.c.seq)).where(other.c.cluster == cluster, other.c.uid == uid).scalar_subquery()
+    return select(func.max(other.c.seq + 0)).where(other.c.cluster + 0 == cluster, other.c.uid == uid).scalar_subquery()
 
 
 def entries_by_seq(session: Session, cluster: int, seqs: Iterable[int]) -> dict[int, HistoryEntry]:
@@ -78,7 +78,18 @@ def _entry(row: codec.AnyRow) -> HistoryEntry:
     return HistoryEntry(id=f"{row.epoch}-{row.seq}", **{field: getattr(row, field) for field in _FIELDS})
 
 
-def _by_keys(wanted: HistoryFilter, on_postgres: bool) -> list[ColumnElement[bool]]:
+def _before(seq: int) -> list[ColumnElement[bool]]:
+    return [_d.seq < seq, _d.block <= seq // BLOCK_SEQS]
+
+
+def _after(seq: int) -> list[ColumnElement[bool]]:
+    return [_d.seq > seq, _d.block >= seq // BLOCK_SEQS]
+
+
+def _by_keys(
+    cluster: int, wanted: HistoryFilter, on_postgres: bool
+) -> tuple[list[ColumnElement[bool]], list[ColumnElement[int]]]:
+    """The conditions, and the order of seq in the form that the right index serves."""
     narrowest_first: dict[str, Collection[str] | None] = {
         "uid": None if wanted.uid is None else [wanted.uid],
         "name": None if wanted.name is None else [wanted.name],
@@ -89,11 +100,16 @@ def _by_keys(wanted: HistoryFilter, on_postgres: bool) -> list[ColumnElement[boo
     }
     given = [(_d[name], sorted(values)) for name, values in narrowest_first.items() if values is not None]
     # SQLite has no statistics to choose an index by, and for one pod no statistics are needed.
-    planner_chooses = on_postgres and wanted.uid is None and wanted.name is None
-    return [
+    one_pod = wanted.uid is not None or wanted.name is not None
+    planner_chooses = on_postgres and not one_pod
+    conditions: list[ColumnElement[bool]] = [
         (column if planner_chooses or index == 0 else unindexed(column)).in_(values)
         for index, (column, values) in enumerate(given)
     ]
+    if one_pod:  # adding 0 keeps the planner from walking the primary key
+        return [_d.cluster + 0 == cluster, *conditions], [_d.seq + 0]
+    by_block = any(len(values) == 1 for _, values in (given if planner_chooses else given[:1]))
+    return [_d.cluster == cluster, *conditions], [_d.block, _d.seq] if by_block else [_d.seq]
 
 
 def _by_time(session: Session, cluster: int, wanted: HistoryFilter) -> list[ColumnElement[bool]]:
@@ -102,20 +118,19 @@ def _by_time(session: Session, cluster: int, wanted: HistoryFilter) -> list[Colu
         return []
     slip_ms = session.execute(select(clusters.c.clock_slip_ms).where(clusters.c.id == cluster)).scalar() or 0
 
-    def nearest(beyond: ColumnElement[bool], *order: Any) -> int | None:
-        query = select(_d.seq).where(_d.cluster + 0 == cluster, beyond).order_by(*order).limit(1)
+    def nearest(beyond: ColumnElement[bool], order: ColumnElement[int]) -> int | None:
+        query = select(_d.seq).where(_d.cluster + 0 == cluster, beyond).order_by(order).limit(1)
         return session.execute(query).scalar()
 
-    index = (_d.time_ms, _d.cluster, _d.seq)
     conditions = []
     if wanted.since_ms is not None:
         conditions.append(_d.time_ms + 0 >= clamp(wanted.since_ms))
-        if seq := nearest(_d.time_ms < clamp(wanted.since_ms - slip_ms), *(column.desc() for column in index)):
-            conditions.append(_d.seq > seq)
+        if seq := nearest(_d.time_ms < clamp(wanted.since_ms - slip_ms), _d.time_ms.desc()):
+            conditions += _after(seq)
     if wanted.until_ms is not None:
         conditions.append(_d.time_ms + 0 <= clamp(wanted.until_ms))
-        if seq := nearest(_d.time_ms > clamp(wanted.until_ms + slip_ms), *index):
-            conditions.append(_d.seq < seq)
+        if seq := nearest(_d.time_ms > clamp(wanted.until_ms + slip_ms), _d.time_ms):
+            conditions += _before(seq)
     return conditions
 
 

@@ -99,7 +99,7 @@ class _Pruning:
 
     def _drop_pods(self, session: Session) -> bool:
         p = pods.c
-        has_decisions = exists().where(decisions.c.cluster == self._cluster, decisions.c.uid == p.uid)
+        has_decisions = exists().where(decisions.c.cluster + 0 == self._cluster, decisions.c.uid == p.uid)
         gone = (p.cluster == self._cluster, text(POD_IS_GONE), p.gone_ms <= self._base.time_ms, not_(has_decisions))
         uids = session.execute(select(p.uid).where(*gone).order_by(p.gone_ms).limit(BATCH_ROWS)).scalars().all()
         return bool(uids) and self._delete(session, pods, p.uid.in_(uids))

@@ -6,6 +6,7 @@ from sqlalchemy import (
     JSON,
     BigInteger,
     Column,
+    Computed,
     Index,
     Integer,
     LargeBinary,
@@ -27,6 +28,10 @@ POD_IS_PENDING = "node = '' AND gone_ms IS NULL"
 POD_IS_GONE = "gone_ms IS NOT NULL"
 IS_OPEN_ACTION = "kind <> 'report' AND result = ''"
 IS_REPORT = "kind = 'report'"
+
+# Postgres stores a key that repeats in an index only once. So indexes end in a decision's block, not in its seq,
+# and a page of history is sorted one block at a time.
+BLOCK_SEQS = 16384
 
 metadata = MetaData()
 
@@ -78,15 +83,18 @@ decisions = Table(
     metadata,
     *_columns(BigInteger, "seq epoch round time_ms last_tried_ms repeats"),
     *_columns(BigInteger, "settled_ms", nullable=True),
+    Column("block", BigInteger, Computed(f"seq / {BLOCK_SEQS}", persisted=True), nullable=False),
     *_columns(Integer, "cluster"),
     *_columns(Key, "uid namespace name workload node"),
     *_columns(AnyText, "scheduler_name result message outcome outcome_message"),
     *_columns(LargeBinary, "detail"),
     PrimaryKeyConstraint("cluster", "seq"),
+    *(Index(f"placelog_decisions_{column}", column, postgresql_using="hash") for column in ("uid", "name")),
     *(
-        Index(f"placelog_decisions_{column}", column, "cluster", "seq")
-        for column in ("uid", "namespace", "name", "workload", "node", "outcome", "time_ms")
+        Index(f"placelog_decisions_{column}", column, "cluster", "block")
+        for column in ("namespace", "workload", "node", "outcome")
     ),
+    Index("placelog_decisions_time_ms", "time_ms", "cluster"),
 )
 
 pods = Table(
@@ -99,8 +107,8 @@ pods = Table(
     *_columns(AnyText, "scheduler_name bound_by preempted_by gone_reason"),
     Column("labels", JSON().with_variant(JSONB(), "postgresql"), nullable=False),
     PrimaryKeyConstraint("uid", "cluster"),
-    Index("placelog_pods_name", "name", "cluster"),
-    Index("placelog_pods_node", "node", "cluster", "seen_ms"),
+    Index("placelog_pods_name", "name", postgresql_using="hash"),
+    Index("placelog_pods_node", "node", "cluster"),
     _partial("placelog_pods_gone", POD_IS_GONE, "gone_ms", "cluster"),
     Index("placelog_pods_labels", "labels", postgresql_using="gin", postgresql_ops={"labels": "jsonb_path_ops"}).ddl_if(
         dialect="postgresql"
