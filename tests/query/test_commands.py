@@ -12,6 +12,7 @@ from placelog.cli.asking import RowFormat
 from placelog.cli.main import app
 from placelog.cli.rows import RowPrinter
 from placelog.cli.why_text import print_why
+from placelog.model.decisions import Step
 from placelog.query.answers import Event
 from placelog.runtime.errors import BadInput
 from tests.query.rig import ref
@@ -104,6 +105,14 @@ async def test_users_text_stays_text(questions, capsys):
     lines, escaped = capsys.readouterr().out.splitlines(), r"=1+1 [red]\x1b[2J\nx"
     assert lines[1] == f"t,' @k,'{escaped},,,,"
     assert lines.count(escaped) == 2
+
+
+async def test_a_plugin_that_scored_is_not_said_to_be_skipped(questions, capsys):
+    filtered = [Step("filter", "NodeAffinity", "the pod has no node affinity"), Step("filter", "TaintToleration")]
+    answer = await questions.why(ref("shop/web-1"))
+    for steps, said in ((filtered, True), ([*filtered, Step("score", "NodeAffinity")], False)):
+        print_why(answer.__replace__(steps=steps))
+        assert ("no node affinity" in capsys.readouterr().out) == said
 
 
 def test_quick_questions_load_neither_the_engine_nor_the_kubernetes_client(scene_dir):
