@@ -11,7 +11,7 @@ from tests.support.objects import node, pod
 from tests.support.servers import wait_for
 
 NODES, NODE_MILLICORES = 8, 4000
-_STEP_S = 0.2
+_STEP_S = 0.1
 _LEAST_FULL = 0.85
 _MOST_PENDING = 8
 _POD = {"apiVersion": "v1", "kind": "Pod"}  # the items of a list lack these

@@ -15,7 +15,7 @@ SERVERS = ("apiserver", "kafka", "postgres")
 
 def kill(rig, dice, service):
     replica = rig.leader(service)
-    _expect_alive(rig, replica)
+    rig.expect_alive(replica)
     rig.services.kill(replica)
     time.sleep(dice.uniform(0, rig.lease_s))
     rig.start(replica, same_identity=dice.random() < 0.3)
@@ -76,11 +76,6 @@ def _etcd(rig, path, body):
         reply = json.loads(response.read())
     assert response.status == 200, reply
     return reply
-
-
-def _expect_alive(rig, replica):
-    status = rig.services.processes[replica].poll()
-    assert status is None, f"{replica} exited by itself with status {status}"
 
 
 # By what they take hold of. The faults of one group follow each other, while those of different groups overlap.

@@ -81,6 +81,10 @@ class Rig:
 
         wait_for(has_read_its_lease, PATIENCE_S, 0.2)
 
+    def expect_alive(self, replica):
+        status = self.services.processes[replica].poll()
+        assert status is None, f"{replica} exited with status {status}, and no fault ended it"
+
     def lease_holder(self, service):
         """The running replica that holds the service's Lease, if any."""
         lease = self.kube.find(f"/apis/coordination.k8s.io/v1/namespaces/default/leases/placelog-default-{service}")

@@ -5,7 +5,9 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from tests.chaos.faults import GROUPS, SERVERS, inject
+from tests.chaos.rig import REPLICAS
 
+_CALM_S = 1  # so that the faults find work in flight
 KINDS = [(group, kind) for group, kinds in GROUPS.items() for kind in kinds]
 
 
@@ -24,6 +26,9 @@ def strike(rig, wave, seed, longest_gap_s=0):
             time.sleep(dice.uniform(0, longest_gap_s))
             inject(rig, dice, group, kind)
 
+    time.sleep(_CALM_S)
     with ThreadPoolExecutor(len(GROUPS)) as pool:
         list(pool.map(one_after_another, GROUPS))
+    for replica in REPLICAS:
+        rig.expect_alive(replica)
     return rig.time_to_bind()
