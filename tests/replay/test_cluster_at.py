@@ -73,3 +73,13 @@ def test_a_bad_edit_is_named_by_its_line(exported):
         except BadInput as error:
             refused += "then.json" in str(error)
     assert refused > 20
+
+
+def test_added_nodes_never_take_a_recorded_nodes_name(exported):
+    path = exported[0]
+    path.write_text(path.read_text().replace('"name":"a"', '"name":"node-1"'))
+    before, after = (
+        [view for view in load_cluster([path], more).views if view.kind == "Node"] for more in ([], ["1x1cpu,1Gi"])
+    )
+    assert "node-1" in [view.name for view in before]
+    assert (after[:-1], after[-1].name) == (before, "node-2")

@@ -39,9 +39,10 @@ def add_nodes(descriptions: Sequence[str], inventory: Inventory) -> None:
     pools = [_pool(description) for description in descriptions]
     if (total := sum(pool.count for pool in pools)) > MAX_NODES:
         raise BadInput(f"--nodes: {total:,} nodes is past the limit of {MAX_NODES:,}")
+    recorded = {view.name for view in inventory.moment.views if view.kind == "Node"} if inventory.moment else set()
     for pool in pools:
         names = (f"{pool.name}-{number}" for number in count(1))
-        free = (name for name in names if not inventory.find("Node", name))
+        free = (name for name in names if name not in recorded and not inventory.find("Node", name))
         for index in range(pool.count):
             name = next(free)
             labels = {"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64", HOSTNAME_LABEL: name}
