@@ -80,3 +80,10 @@ async def test_the_schedule_outlasts_a_failure(day, monkeypatch, caplog):
     await asyncio.gather(task, return_exceptions=True)
     assert head.first_round == head.last_round
     assert "Could not prune: the database is down" in caplog.text
+
+
+async def test_prune_does_not_guess_between_a_typed_directory_and_a_variable(day, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("PLACELOG_DB", f"sqlite:///{tmp_path}/ledger.db")
+    status, _, err = cli("prune", "--before", "now", "--data-dir", tmp_path / "elsewhere")
+    assert (status, (await day.ledger.head()).first_round) == (2, 1)
+    assert "PLACELOG_DB" in err

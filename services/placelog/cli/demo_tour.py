@@ -1,6 +1,7 @@
 """What `placelog demo` does and shows."""
 
 import asyncio
+import os
 import shlex
 import sys
 from contextlib import AsyncExitStack
@@ -42,7 +43,7 @@ async def run_demo(directory: Path, kept: bool, port: int | None) -> int:
             return
         print_line()
         if kept:
-            where = shlex.quote(str(directory))
+            where = shlex.quote(str(directory)) + (' --db ""' if os.environ.get("PLACELOG_DB") else "")
             print_line(f"Ask more: placelog why {'/'.join(showcase.PLACED_POD)} --all-nodes --data-dir {where}")
         if port is None:
             print_line("For the web page: placelog demo --serve")

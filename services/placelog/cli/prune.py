@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from placelog.cli import options
+from placelog.cli.flags import typed
 from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_line
 from placelog.ledger.entries import Pruned
@@ -17,6 +18,7 @@ from placelog.runtime.text import iso_time
 
 
 def prune(
+    invocation: typer.Context,
     before: Annotated[
         str,
         typer.Option(
@@ -34,6 +36,8 @@ def prune(
     """Delete old history for good. What is kept still replays."""
     from placelog.replay import retention
 
+    if storage.db and typed(invocation, "data_dir") and not typed(invocation, "db"):
+        raise BadInput('--data-dir and PLACELOG_DB name different ledgers; say which with --db URL or --db ""')
     now_ms = wall_ms()
     before_ms = parse_time("--before", before, now_ms)
     if before_ms is None:
