@@ -7,11 +7,7 @@ from deploy.render import CHART, DEPLOY, SIZES, chart_files, manifests
 from placelog.ops.rights import grants
 from tests.deploy.charts import EVERYTHING, NAMESPACE, PLAIN_STORES, helm, of_kind, render
 
-API_RIGHTS = {
-    ("authentication.k8s.io", "tokenreviews", "create"),
-    ("authorization.k8s.io", "subjectaccessreviews", "create"),
-    ("", "namespaces", "list"),
-}
+API_RIGHTS = grants("api")
 FULL = {"size": "full", **PLAIN_STORES}
 
 

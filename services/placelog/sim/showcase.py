@@ -30,12 +30,15 @@ def _node(name: str, zone: str, cpu: int, memory: str, *, spot: bool = False, ss
 
 def _pod(namespace: str, name: str, cpu: str, memory: str, owner_kind: str = "", **spec: object) -> Manifest:
     app = name.partition("-")[0]
-    owners = [{"apiVersion": "apps/v1", "kind": owner_kind, "name": app, "uid": app, "controller": True}]
+    labels, owner = {"app": app}, app
+    if owner_kind == "ReplicaSet":  # as a Deployment makes them
+        labels["pod-template-hash"], owner = "5d9c", f"{app}-5d9c"
+    owners = [{"apiVersion": "apps/v1", "kind": owner_kind, "name": owner, "uid": owner, "controller": True}]
     container = {"name": app, "image": app, "resources": {"requests": {"cpu": cpu, "memory": memory}}}
     return {
         "kind": "Pod",
         "apiVersion": "v1",
-        "metadata": {"namespace": namespace, "name": name, "labels": {"app": app}}
+        "metadata": {"namespace": namespace, "name": name, "labels": labels}
         | ({"ownerReferences": owners} if owner_kind else {}),
         "spec": {"schedulerName": "placelog", "containers": [container], **spec},
     }
