@@ -1,0 +1,94 @@
+"""Records a new set of fixtures: `python -m tests.formats.record tests/formats/NAME`.
+
+Add a set whenever a stored format changes. Never replace one: each stands for what a release left on users' disks.
+"""
+
+import asyncio
+import gzip
+import json
+import subprocess
+import sys
+import tempfile
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+from placelog.cli.options import Storage
+from placelog.cli.pipeline import ALL_ROLES, Pipeline, open_stores
+from placelog.engine.snapshot import dump_state
+from placelog.ledger.restore import restore
+from placelog.model.config import Config
+from placelog.model.rounds import Snapshot
+from placelog.runtime.clock import wall_ms
+from placelog.runtime.tasks import first_to_end
+from placelog.sim import showcase
+from placelog.sim.cluster import SimulatedCluster
+from placelog.stack import Postgres
+from placelog.stack.postgres import postgres_program
+from tests.support import storage as volumes
+from tests.support.live import placelog
+from tests.support.objects import pod
+
+
+async def play(cluster, ledger):
+    """Placements, a pending pod, a preemption and a gang; then a snapshot while a pod waits for its volume."""
+    gang = {"scheduling.x-k8s.io/pod-group": "job"}
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {"minMember": 2}}
+    claim = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
+    acts = [
+        showcase.nodes() + showcase.pods(),
+        [pod("urgent", cpu=8, priority=100, nodeSelector={"kubernetes.io/hostname": "node-2"})],
+        [
+            group | {"metadata": {"name": "job", "namespace": "default"}},
+            *(pod(f"job-{n}", labels=gang) for n in (0, 1)),
+        ],
+        [volumes.storage_class("slow", provisioner="example.com/disk"), volumes.claim("data", "slow")],
+        [pod("stateful", volumes=claim)],
+    ]
+    for manifests in acts:
+        for manifest in manifests:
+            cluster.apply(manifest)
+        await asyncio.sleep(2)
+    restored = await restore(ledger)
+    start, data = restored.state.round, dump_state(restored.state)
+    await ledger.save_snapshot(Snapshot(start.number, restored.last_hash, start.time_ms, start.position, data))
+    cluster.apply(pod("last", cpu="100m"))
+    await asyncio.sleep(2)
+    return data
+
+
+async def run(storage, snapshot_path=None):
+    async def script():
+        data = await play(cluster, ledger)
+        if snapshot_path:
+            snapshot_path.write_bytes(data)
+
+    cluster = SimulatedCluster(wall_ms, pod_groups=True)
+    async with AsyncExitStack() as stack:
+        log, ledger = await open_stores(stack, storage, "live")
+        pipeline = Pipeline(cluster, log, ledger, "default", "fixture", Config, None)
+        await first_to_end(pipeline.run(ALL_ROLES), cluster.run_kubelet(), script())
+
+
+def keep_history(path, *flags):
+    rows = json.loads(placelog("history", "--limit", 0, "-o", "json", *flags).stdout)
+    path.write_text(json.dumps(rows, indent=1) + "\n")
+
+
+def main(target):
+    target.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(run(Storage(None, None, "default", Path(scratch)), target / "snapshot.bin"))
+        keep_history(target / "sqlite-history.json", "--data-dir", scratch)
+        placelog("export", target / "archive.bin", "--data-dir", scratch)
+        for path in Path(scratch).iterdir():
+            (target / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
+    with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres:
+        url = postgres.create_database("fixture")
+        asyncio.run(run(Storage(None, url, "default", Path(scratch))))
+        keep_history(target / "postgres-history.json", "--db", url)
+        dump = [postgres_program("pg_dump"), "--format=custom", "--no-owner", "--file", target / "postgres.dump", url]
+        subprocess.run(dump, check=True)
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))

@@ -1,0 +1,94 @@
+"""What any release stored opens whole in this one. Each directory here was written by `record.py`."""
+
+import gzip
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from placelog.engine.snapshot import load_state
+from placelog.ledger.open import open_ledger
+from placelog.ledger.restore import restore
+from placelog.log.open import open_log
+from placelog.model.facts import decode_fact
+from placelog.replay.archive import open_archive
+from placelog.replay.verify import verify
+from placelog.stack.postgres import postgres_program
+from tests.support.live import placelog
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/archive.bin"))
+
+
+@pytest.fixture(params=RELEASES, ids=lambda path: path.name)
+def release(request, tmp_path):
+    for packed in request.param.glob("*.gz"):
+        (tmp_path / packed.stem).write_bytes(gzip.decompress(packed.read_bytes()))
+    return request.param
+
+
+async def check_replays(recording, history):
+    result = await verify(recording)
+    assert (result.decisions + result.other_version_decisions, result.mismatches) == (len(history), 0)
+    state = (await restore(recording)).state
+    bound = {row["uid"]: row["node"] for row in history if row["outcome"] == "bound"}
+    assert {pod.uid: pod.node for pod in state.pods.values() if pod.node}.items() <= bound.items()
+    assert [state.pods[uid].name for uid in state.held] == ["stateful"]
+
+
+async def check_ledger(url, data_dir, history):
+    ledger = await open_ledger(url, "default", data_dir, "live")
+    try:
+        await check_replays(ledger, history)
+        waiting = next(row["uid"] for row in history if row["outcome"] == "binding")
+        assert [entry.command.kind for entry in await ledger.commands_of(waiting)] == ["volumes", "bind"]
+    finally:
+        await ledger.close()
+    flags = ["--db", url] if url else ["--data-dir", data_dir]
+    rows = json.loads(placelog("history", "--limit", 0, "-o", "json", *flags).stdout)
+    assert [{key: row[key] for key in then} for row, then in zip(rows, history, strict=True)] == history
+
+
+def history_of(release, store):
+    return json.loads((release / f"{store}-history.json").read_text())
+
+
+def test_there_is_a_release_with_every_sort_of_decision():
+    assert {row["outcome"] for row in history_of(RELEASES[0], "sqlite")} >= {
+        "bound",
+        "binding",
+        "pending",
+        "preempting",
+    }
+
+
+async def test_the_sqlite_ledger(release, tmp_path):
+    await check_ledger(None, tmp_path, history_of(release, "sqlite"))
+
+
+async def test_the_postgres_ledger(release, tmp_path, pg_url):
+    subprocess.run([postgres_program("pg_restore"), "--no-owner", "-d", pg_url, release / "postgres.dump"], check=True)
+    await check_ledger(pg_url, tmp_path, history_of(release, "postgres"))
+
+
+async def test_the_log_holds_the_facts_that_the_archive_does(release, tmp_path):
+    log = await open_log(None, "default", tmp_path, "live")
+    batch = await log.read((await log.bounds())[0], 10_000, 0)
+    await log.close()
+    with open_archive(release / "archive.bin") as archive:
+        folded = [decode_fact(raw) async for recorded in archive.rounds(1) for raw in recorded.facts]
+    assert len(folded) > 50
+    assert [decode_fact(raw) for _, raw in batch.records][: len(folded)] == folded
+
+
+def test_the_snapshot(release):
+    state = load_state((release / "snapshot.bin").read_bytes())
+    assert state.cluster.nodes.count == 6
+    assert [state.pods[uid].key for uid in state.queue.waiting] == ["ml/trainer"]
+    assert [state.pods[uid].key for uid in state.cluster.reservations] == ["default/stateful"]
+    assert [pod.name for pod in state.cluster.residents.on_node["node-2"].values() if pod.spec.priority] == ["urgent"]
+
+
+async def test_the_archive(release):
+    with open_archive(release / "archive.bin") as archive:
+        await check_replays(archive, history_of(release, "sqlite"))
