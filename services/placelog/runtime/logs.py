@@ -23,8 +23,16 @@ class _Lines(logging.Formatter):
         return f"{time} {record.levelname:<7} {source:<7} {printable(message)}\n{trace}".rstrip()
 
 
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """uvloop may finish a TLS read after we have closed the connection, and reports that as a fatal error."""
+    error = record.exc_info[1] if record.exc_info else None
+    is_late_read = isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")
+    return not (is_late_read and record.getMessage().startswith("Fatal error on SSL protocol"))
+
+
 def log_to_stderr(level: str, as_json: bool = False) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Lines(as_json))
+    handler.addFilter(_is_worth_logging)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("placelog").setLevel(level.upper())
