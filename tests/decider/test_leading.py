@@ -77,12 +77,12 @@ async def test_a_restart_begins_at_the_newest_sound_snapshot(damaged, monkeypatc
         for number in sorted(sound, reverse=True)[:damaged]:
             snapshot = sound.pop(number)
             await world.ledger.save_snapshot(replace(snapshot, data=snapshot.data[:-1]))
-        read = rounds_read(world)
+        read, last = rounds_read(world), (await world.ledger.head()).last_round
         world.start("decider")
         world.cluster.apply(pod("extra", cpu=1))
         [decision] = await until(lambda: decisions(world, "extra"))
         assert "Insufficient cpu" in decision.message
-        assert min(read) == max(sound, default=0) + 1
+        assert read == list(range(max(sound, default=0) + 1, last + 1))
         world.ledger._snapshots.update(saved)  # or replay would report the damage
 
 
