@@ -11,7 +11,7 @@ _IDLE_S = 3600.0
 
 
 async def run_kubelet(store: Store, writer: Writer, delay_s: float) -> None:
-    version = store.version
+    version, objects = store.version, store.objects
     keys = list(store.objects[PODS])
     while True:
         await asyncio.sleep(delay_s)
@@ -24,7 +24,9 @@ async def run_kubelet(store: Store, writer: Writer, delay_s: float) -> None:
             keys = [(metadata["namespace"], metadata["name"]) for metadata in changed]
         except Refusal:
             keys = list(store.objects[PODS])
-        version = store.version
+        if store.objects is not objects:  # restored, perhaps to a version that looks like no change at all
+            keys = list(store.objects[PODS])
+        version, objects = store.version, store.objects
 
 
 def _tend(store: Store, writer: Writer, key: tuple[str, str]) -> None:
