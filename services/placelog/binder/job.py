@@ -17,6 +17,14 @@ _FIRST_DELAY_S = 0.1
 _LONGEST_DELAY_S = 10.0
 _LONGEST_RETRY_AFTER_S = 300.0
 _QUIET_MS = 30_000
+_ACTIONS = {
+    "bind": "Binding of",
+    "volumes": "Volumes of",
+    "evict": "Eviction of",
+    "report": "Status of",
+    "ask": "Question about",
+    "limit": "Default limits of",
+}
 
 
 def delay_s(key: str, failures: int, error: Exception | None = None) -> float:
@@ -54,8 +62,7 @@ class Job:
 
     def __str__(self) -> str:
         command = self.command
-        action = {"bind": "Binding", "volumes": "Volumes", "evict": "Eviction", "report": "Status"}[command.kind]
-        return f"{action} of {command.namespace}/{command.name}"
+        return f"{_ACTIONS[command.kind]} {command.namespace}/{command.name}"
 
     def outcome(self, result: Literal["done", "refused", "gone", "waiting"], message: str = "") -> Outcome:
         return Outcome(self.command.id, self.command.uid, result, message)

@@ -1,7 +1,7 @@
 """The binder: claims committed commands, carries them out, and records what became of them."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 
 from placelog.binder.api import Api
@@ -9,7 +9,9 @@ from placelog.binder.bind import bind
 from placelog.binder.events import Events
 from placelog.binder.evict import evict
 from placelog.binder.gate import Gate, Rewound
+from placelog.binder.gpus import Gpus
 from placelog.binder.job import Complaints, Job, logger
+from placelog.binder.limits import Limits
 from placelog.binder.publisher import Publisher
 from placelog.binder.report import report
 from placelog.binder.volumes import Volumes
@@ -17,6 +19,7 @@ from placelog.kube.port import Kube
 from placelog.ledger.port import Claimed, Ledger
 from placelog.log.port import Log
 from placelog.model.facts import FORMAT_VERSION, RESTORE_WAIT_MS, Fact, LogBreak, Outcome, encode_fact
+from placelog.model.local import Local
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import BadInput, Unavailable
 from placelog.runtime.retry import Backoff, until_available
@@ -38,10 +41,14 @@ class Binder:
         holder: str,
         concurrency: int = 32,
         events: bool = True,
+        *,
+        local: Callable[[], Local] = Local,
+        namespace: str = "default",
+        cluster: str = "default",
     ) -> None:
         if concurrency < 1:
             raise BadInput(f"The binder's concurrency must be at least 1, not {concurrency}.")
-        self._settings = kube, log, ledger, clock, holder, concurrency, events
+        self._settings = kube, log, ledger, clock, holder, concurrency, events, local, namespace, cluster
 
     async def run(self) -> None:
         """Work until cancelled, which takes up to STOP_S more, or raise Fenced. Each call starts afresh."""
@@ -61,7 +68,17 @@ class Binder:
 
 class _Term:
     def __init__(
-        self, kube: Kube, log: Log, ledger: Ledger, clock: Clock, holder: str, concurrency: int, events: bool
+        self,
+        kube: Kube,
+        log: Log,
+        ledger: Ledger,
+        clock: Clock,
+        holder: str,
+        concurrency: int,
+        events: bool,
+        local: Callable[[], Local],
+        namespace: str,
+        cluster: str,
     ) -> None:
         self._log, self._ledger, self._clock = log, ledger, clock
         self._holder, self._concurrency = holder, concurrency
@@ -69,6 +86,8 @@ class _Term:
         self._complaints = Complaints(clock)
         self._events = Events(self._api, clock, holder, self._complaints, events)
         self._volumes = Volumes(self._api, self._events)
+        self._limits = Limits(self._api, self._events, namespace, cluster)
+        self._gpus = Gpus(self._api, self._events, clock)
         self._publisher = Publisher(log, ledger, clock, lambda: self._epoch)
         self._gate = Gate(log, ledger)
 
@@ -92,6 +111,7 @@ class _Term:
         publisher = self._publisher
         for loop in (self._listen, self._claim, self._store, self._beat, publisher.publish, publisher.republish):
             self._spawn(loop())
+        self._spawn(self._limits.recover())
         for _ in range(max(1, self._concurrency // 2)):
             self._spawn(self._events.work())
         try:
@@ -220,7 +240,11 @@ class _Term:
         self._may_claim.set()
 
     async def _carry_out(self, job: Job) -> None:
-        if job.command.kind == "bind":
+        if job.command.kind == "limit":
+            outcome = await self._limits.apply(job)
+        elif job.command.gpus:
+            outcome = await self._gpus.bind(job)
+        elif job.command.kind == "bind":
             outcome = await bind(job, self._api, self._events)
         elif job.command.kind == "evict":
             outcome = await evict(job, self._api, self._events, self._clock)
@@ -281,7 +305,7 @@ class _Term:
     def _status(self) -> str:
         troubles = [trouble for trouble in (self._publisher.trouble, self._gate.trouble) if trouble]
         waiting = [job for jobs in (self._commands, self._reports) for job in jobs.values() if job.waiting_for]
-        for kind in ("bind", "evict", "volumes", "report"):
+        for kind in ("bind", "evict", "volumes", "ask", "limit", "report"):
             if jobs := [job for job in waiting if job.command.kind == kind]:
                 others = f" (and {len(jobs) - 1} more)" if len(jobs) > 1 else ""
                 troubles.append(f"{jobs[0]}{others}: {jobs[0].waiting_for}")

@@ -12,19 +12,26 @@ from placelog.cli import (
     demo,
     doctor,
     export,
+    extender,
     facts,
     history,
+    operator,
     pause,
     pending,
     prune,
     remote_replays,
     replay,
+    sandbox,
+    scaler,
+    scenario,
     serve,
     shadow,
     simulate,
     stack,
     status,
     timeline,
+    webhook,
+    whatif,
     why,
 )
 from placelog.cli.flags import Command, ungrouped
@@ -80,12 +87,14 @@ _add_service("run", "Run the watcher, decider and binder in one process.", "watc
 _add_service("watcher", "Publish the cluster's changes to the log.", "watcher")
 _add_service("decider", "Decide placements and record them in the ledger.", "decider")
 _add_service("binder", "Carry out recorded decisions.", "binder")
-_add(RUN, api.api, stack.stack)
+_add(RUN, api.api, extender.extender, webhook.webhook, scaler.scaler, operator.operator, stack.stack)
 _add(ASK, remotely(why.why), remotely(history.history), remotely(pending.pending))
 _add(ASK, remotely(timeline.timeline), remotely(facts.facts))
+app.add_typer(whatif.app, name="whatif", rich_help_panel=ASK)
 _add(RECORD, remotely(replay.replay, remote_replays.replay), export.export, prune.prune)
 app.add_typer(_shadow, name="shadow", rich_help_panel=RECORD)
-_add(OFFLINE, simulate.simulate)
+_add(OFFLINE, simulate.simulate, sandbox.sandbox)
+app.add_typer(scenario.app, name="scenario", rich_help_panel=OFFLINE)
 app.add_typer(config.app, name="config", rich_help_panel=OFFLINE)
 _add(OPERATE, status.status, doctor.doctor, pause.pause, pause.resume)
 

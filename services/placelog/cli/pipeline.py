@@ -19,6 +19,7 @@ from placelog.log.open import open_log
 from placelog.log.port import Log
 from placelog.model.config import Config
 from placelog.model.facts import Mode, Role
+from placelog.model.local import Local
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import Unavailable
 from placelog.runtime.retry import until_available
@@ -51,6 +52,8 @@ class Pipeline:
     election: Election | None  # None: lead at once, and stop if another instance takes over
     monitor: "Monitor | None" = None
     retain_ms: int | None = None  # the leading decider prunes what is older
+    local: Callable[[], Local] = Local
+    namespace: str = "default"  # our own
 
     async def run(self, roles: Sequence[Role]) -> None:
         if self.monitor:
@@ -63,11 +66,21 @@ class Pipeline:
         if role == "watcher":
             from placelog.watcher.service import Watcher
 
-            return [self._lead(role, Watcher(self.kube, log, ledger, wall_ms, self.identity).run)]
+            return [self._lead(role, Watcher(self.kube, log, ledger, wall_ms, self.identity, local=self.local).run)]
         if role == "binder":
             from placelog.binder.service import Binder
 
-            return [self._lead(role, Binder(self.kube, log, ledger, wall_ms, self.identity).run)]
+            binder = Binder(
+                self.kube,
+                log,
+                ledger,
+                wall_ms,
+                self.identity,
+                local=self.local,
+                namespace=self.namespace,
+                cluster=self.cluster,
+            )
+            return [self._lead(role, binder.run)]
         from placelog.decider.service import Decider
 
         decider = Decider(log, ledger, wall_ms, self.identity, self.config)

@@ -1,4 +1,4 @@
-"""The config that a decider runs under, reread when its file changes."""
+"""The config that the services run under, reread when its file changes."""
 
 import logging
 import time
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from placelog.inputs.config import load_config
 from placelog.model.config import Config
+from placelog.model.local import Local
 from placelog.runtime.errors import BadInput
 
 logger = logging.getLogger("placelog.config")
@@ -23,7 +24,12 @@ class PolicyFile:
             raise BadInput("--scheduler-name is empty")
         self._path, self._scheduler_name = path, scheduler_name
         self._stamp, self._checked = self._file_stamp(), time.monotonic()
+        self._local = Local()
         self._config = self._load()
+
+    def local(self) -> Local:
+        self()
+        return self._local
 
     def __call__(self) -> Config:
         if time.monotonic() - self._checked >= _CHECK_EVERY_S:
@@ -52,7 +58,14 @@ class PolicyFile:
         return None if status is None else (status.st_ino, status.st_mtime_ns, status.st_size)
 
     def _load(self) -> Config:
-        config = Config() if self._path is None else load_config(self._path).require_honoured()
+        if self._path is None:
+            return self._named(Config())
+        loaded = load_config(self._path)
+        config = self._named(loaded.require_honoured())
+        self._local = loaded.local
+        return config
+
+    def _named(self, config: Config) -> Config:
         names = [profile.scheduler_name for profile in config.profiles]
         if self._scheduler_name is None and "default-scheduler" in names:
             logger.warning(

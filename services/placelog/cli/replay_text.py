@@ -7,7 +7,7 @@ import msgspec
 
 from placelog.cli.output import print_line, print_table
 from placelog.cli.replay_source import describe_range
-from placelog.model.decisions import Attempt, Repeat
+from placelog.model.decisions import Asked, Attempt, Repeat
 from placelog.query.words import count
 from placelog.runtime.text import duration
 
@@ -62,6 +62,8 @@ def _attempt(attempt: Attempt | None) -> str:
         return "nothing"
     if isinstance(attempt, Repeat):
         return f"the pod with UID {attempt.uid} stays pending as before"
+    if isinstance(attempt, Asked):
+        return f"{attempt.namespace}/{attempt.name} waits for {'default limits' if attempt.limits else 'extenders'}"
     where = f" on {attempt.node}" if attempt.node else ""
     return f"decision {attempt.id}, {attempt.pod} {attempt.result}{where}"
 

@@ -197,8 +197,10 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         if retain_ms == 0:
             raise BadInput("--retain must be above zero; leave it out to keep all history")
         log_to_stderr(log_level, log_format == LogFormat.json)
-        policy = PolicyFile(config if "decider" in roles else None, scheduler_name)
-        election = Election(lease_namespace or own_namespace(), lease_seconds) if leader_elect and not shadow else None
+        # The watcher and the binder need the file only for live load and extenders, so it may be absent there.
+        policy = PolicyFile(config if "decider" in roles or (config and config.exists()) else None, scheduler_name)
+        namespace = lease_namespace or own_namespace()
+        election = Election(namespace, lease_seconds) if leader_elect and not shadow else None
         holder = identity or f"{socket.gethostname()}_{os.getpid()}"
         monitor = Monitor(storage.cluster, acting) if metrics_port else None
 
@@ -218,7 +220,18 @@ def service_command(*roles: "Role") -> Callable[..., None]:
                         serve_api(storage.db, storage.cluster, storage.data_dir, api_host, api_port, reviews, tls)
                     )
                 kube = monitor.kube(kube) if monitor else kube
-                pipeline = Pipeline(kube, *stores, storage.cluster, holder, policy, election, monitor, retain_ms)
+                pipeline = Pipeline(
+                    kube,
+                    *stores,
+                    storage.cluster,
+                    holder,
+                    policy,
+                    election,
+                    monitor,
+                    retain_ms,
+                    policy.local,
+                    namespace,
+                )
                 await first_to_end(*beside, pipeline.run(acting))
 
         # Most objects here live long and hold no cycles, so frequent collections only cost time.

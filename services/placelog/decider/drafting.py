@@ -170,6 +170,6 @@ class Draft:
     def take_commit(self) -> Commit:
         rounds, doubts = self.rounds, self.doubts
         self.rounds, self.doubts = [], []
-        decisions = [decision for sealed in rounds for decision in sealed.decisions]
-        commands = commands_for(decisions) if self.state.mode == "live" else []
+        attempts = [attempt for sealed in rounds for attempt in sealed.attempts]
+        commands = commands_for(attempts) if self.state.mode == "live" else []
         return Commit(self._epoch, rounds, commands, self.state.drain_notes(), doubts)

@@ -3,11 +3,13 @@
 import copy
 
 from placelog.engine.cow import Index
+from placelog.engine.load import Load
 from placelog.engine.nodes import Nodes
 from placelog.engine.objects import Objects
 from placelog.engine.residents import Residents
 from placelog.model.base import Record
 from placelog.model.decisions import VolumeChoice
+from placelog.model.extenders import Answer, Extender
 from placelog.model.pod import Pod, PodTerm
 from placelog.model.selectors import matches
 from placelog.model.workloads import Namespace
@@ -29,6 +31,10 @@ class Cluster:
         self.nominated: Index[str, Pod] = Index()  # by node; each pod's `node` is the nominated one
         self.reservations: dict[str, Reservation] = {}  # by pod UID
         self.closed: dict[str, tuple[str, str]] = {}  # UID of an unreadable object: its kind, and the node it closes
+        self.load = Load()
+        self.now_ms = 0  # of the round
+        self.extenders: tuple[Extender, ...] = ()  # the config's
+        self.answers: dict[str, Answer] = {}  # by pod UID: what extenders have said since its last attempt
 
     def fork(self) -> "Cluster":
         twin = copy.copy(self)
@@ -36,6 +42,7 @@ class Cluster:
         twin.residents = self.residents.fork(twin.nodes)
         twin.objects, twin.nominated = self.objects.fork(), self.nominated.fork()
         twin.reservations, twin.closed = dict(self.reservations), dict(self.closed)
+        twin.load, twin.answers = self.load.fork(), dict(self.answers)
         return twin
 
     def term_matches(self, term: PodTerm, pod: Pod) -> bool:

@@ -5,9 +5,12 @@ from collections.abc import Iterator
 from placelog.engine import room
 from placelog.engine.fold_decisions import signature
 from placelog.engine.gangs import judge_gang
-from placelog.engine.judging import Judgement, ask_for, judge
+from placelog.engine.judgement import Judgement, Wait
+from placelog.engine.judging import ask_for, judge
 from placelog.engine.state import State
-from placelog.model.decisions import Actual, Attempt, Decision, Repeat
+from placelog.model.commands import asking_command_id
+from placelog.model.decisions import Actual, Asked, Attempt, Decision, Explanation, Repeat
+from placelog.model.facts import Notice
 from placelog.model.pod import Pod
 
 
@@ -27,6 +30,8 @@ def decide(state: State, now_ms: int) -> Iterator[list[Attempt]]:
     while window > 0 and state.external:
         pod = next(iter(state.external.values()))
         yield [_record(state, pod, Judgement("external", pod.node, _who_bound(pod)), state.seq + 1)]
+    while window > 0 and state.notices:
+        yield [_noticed(state, state.notices[0])]
     while window > 0 and state.can_hold_more() and (entry := state.queue.head()) is not None:
         step = attempt(state, state.pods[entry.uid], now_ms)
         window -= sum(isinstance(one, Decision) and one.result == "placed" and not one.volumes for one in step)
@@ -34,13 +39,17 @@ def decide(state: State, now_ms: int) -> Iterator[list[Attempt]]:
 
 
 def attempt(state: State, pod: Pod, now_ms: int) -> list[Attempt]:
-    gang = room.gang_of(state, pod)
-    judged = judge_gang(state, pod, gang, now_ms) if gang else None
+    gang, live = room.gang_of(state, pod), state.mode == "live"
+    judged = judge_gang(state, pod, gang, now_ms, may_ask=live) if gang else None
     if judged is None:
-        judgement = judge(state, ask_for(state, pod), now_ms, preempt=state.mode != "shadow")
+        judgement = judge(state, ask_for(state, pod), now_ms, preempt=state.mode != "shadow", may_ask=live)
         if state.mode == "shadow" and judgement.result == "placed":
             judgement = judgement._replace(result="shadow", volumes=())
         judged = [(pod, judgement)]
+    if judged[0][1].wait is not None:
+        return [
+            _asked(state, member, one.wait, index) for index, (member, one) in enumerate(judged) if one.wait is not None
+        ]
     step: list[Attempt] = []
     seq = state.seq
     group = f"{state.round.epoch}-{seq + 1}" if len(judged) > 1 and judged[0][1].result == "placed" else ""
@@ -52,6 +61,19 @@ def attempt(state: State, pod: Pod, now_ms: int) -> list[Attempt]:
         elif not entry.parked:
             step.append(Repeat(entry.last_seq, member.uid))
     return step
+
+
+def _asked(state: State, pod: Pod, wait: Wait, index: int) -> Asked:
+    id_ = asking_command_id(state.round.epoch, state.seq, state.queue.tick + index, for_limits=bool(wait.limits))
+    return Asked(id_, pod.uid, pod.namespace, pod.name, pod.spec.scheduler_name, wait.question, wait.limits)
+
+
+def _noticed(state: State, notice: Notice) -> Decision:
+    identity = (notice.uid, notice.namespace, notice.name, notice.scheduler_name)
+    explanation = notice.explanation or Explanation()
+    return Decision(
+        state.seq + 1, state.round.epoch, *identity, notice.result, notice.node, notice.message, explanation
+    )
 
 
 def _witnessed(state: State, pod: Pod, node: str, now_ms: int) -> Judgement:
@@ -68,8 +90,20 @@ def _who_bound(pod: Pod) -> str:
 
 
 def _record(state: State, pod: Pod, judgement: Judgement, seq: int, group: str = "") -> Decision:
-    result, node, message, explanation, victims, volumes, actual = judgement
+    result, node, message, explanation, victims, volumes, actual, via, gpus, _ = judgement
     identity = (pod.uid, pod.namespace, pod.name, pod.spec.scheduler_name)
     return Decision(
-        seq, state.round.epoch, *identity, result, node, message, explanation, victims, volumes, group, actual
+        seq,
+        state.round.epoch,
+        *identity,
+        result,
+        node,
+        message,
+        explanation,
+        victims,
+        volumes,
+        group,
+        actual,
+        via,
+        gpus,
     )

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from placelog.engine import fold_decisions, fold_objects, fold_pods, room, waking
+from placelog.engine import fold_answers, fold_decisions, fold_load, fold_objects, fold_pods, room, waking
 from placelog.engine.state import State
 from placelog.model import facts
 from placelog.model.config import Config
-from placelog.model.decisions import Attempt, Decision, Repeat
+from placelog.model.decisions import Asked, Attempt, Decision, Repeat
 from placelog.model.facts import Fact, decode_fact
 from placelog.model.rounds import Round, RoundStart
 
@@ -21,6 +21,8 @@ def evolve(state: State, record: Fact | RoundStart | Attempt) -> None:
         fold_decisions.fold_decision(state, record)
     elif isinstance(record, Repeat):
         fold_decisions.fold_repeat(state, record)
+    elif isinstance(record, Asked):
+        fold_answers.fold_asked(state, record)
     else:
         _start_round(state, record)
 
@@ -47,7 +49,8 @@ def apply_round(state: State, recorded: Round) -> None:
 def _start_round(state: State, start: RoundStart) -> None:
     if start.engine != state.round.engine:
         waking.wake_all(state, waking.NODES)
-    state.round = start
+    state.round, state.cluster.now_ms = start, start.time_ms
+    fold_load.round_started(state)
     if state.eviction_times:
         state.eviction_times = tuple(then for then in state.eviction_times if start.time_ms - then < _MINUTE_MS)
     state.queue.ready_the_due(start.time_ms)
@@ -79,6 +82,12 @@ def _fold_fact(state: State, fact: Fact) -> None:
         case facts.Configured() if fact.epoch >= state.config_epoch and body.config.profiles:
             state.config_epoch = fact.epoch
             reconfigure(state, body.config)
+        case facts.Answered():
+            fold_answers.fold_answer(state, body)
+        case facts.Sampled():
+            fold_load.fold_sample(state, body.sample, time_ms)
+        case facts.Notice():
+            fold_answers.fold_notice(state, body)
         case facts.Paused():
             state.paused = body.paused
         case facts.LogBreak():
@@ -88,7 +97,7 @@ def _fold_fact(state: State, fact: Fact) -> None:
 def reconfigure(state: State, config: Config) -> None:
     if config == state.config:
         return
-    state.config = config
+    state.config, state.cluster.extenders = config, config.extenders
     state.disturbed.add("")
     unplaced = [pod for pod in state.pods.values() if not pod.node and pod.uid not in state.held]
     for pod in sorted(unplaced, key=lambda pod: (pod.created_ms, pod.key, pod.uid)):

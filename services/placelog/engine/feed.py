@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from placelog.model.facts import VIEW_VERSION, Fact, SyncBegin, SyncEnd
+from placelog.model.facts import Fact, SyncBegin, SyncEnd
 
 ESSENTIAL_KINDS = ("Pod", "Node")
 # A short wait for the other kinds' lists spares pods a needless failure after every start.
@@ -66,7 +66,7 @@ class Feed(msgspec.Struct):
             if feed is not None and feed.status == "ok":
                 feed.progress_ms = max(feed.progress_ms, time_ms)
 
-    def trouble(self, kind: str, now_ms: int, stale_after_s: int) -> str:
+    def trouble(self, kind: str, now_ms: int, stale_after_s: int, view_version: int = 1) -> str:
         """Why this kind's objects cannot be relied on; empty if they can. An absent kind simply has none."""
         feed = self.kinds.get(kind)
         if feed is None or feed.status in ("unsynced", "syncing"):
@@ -75,18 +75,18 @@ class Feed(msgspec.Struct):
             return f"the watcher is forbidden to list {kind} objects"
         if feed.status == "absent":
             return f"the API server has no {kind} objects" if kind in ESSENTIAL_KINDS else ""
-        if feed.view_version < VIEW_VERSION:
+        if feed.view_version < view_version:
             return f"waiting for an upgraded watcher to list {kind} objects"
         if now_ms - feed.progress_ms > stale_after_s * 1000:
             return f"the watch of {kind} objects has shown no progress for {stale_after_s} s"
         return ""
 
-    def holdup(self, now_ms: int, stale_after_s: int) -> str:
+    def holdup(self, now_ms: int, stale_after_s: int, view_version: int = 1) -> str:
         """Why nothing may be decided now; empty if it may."""
         if self.broken and now_ms < self.void_until_ms:
             return "the ledger was restored; waiting for Bindings that it lacks to land, and then for a new sync"
         for kind in ESSENTIAL_KINDS:
-            if trouble := self.trouble(kind, now_ms, stale_after_s):
+            if trouble := self.trouble(kind, now_ms, stale_after_s, view_version):
                 return trouble
         for kind, feed in self.kinds.items():
             if feed.status == "syncing" and now_ms - feed.progress_ms < _SYNC_GRACE_MS:

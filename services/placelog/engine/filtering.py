@@ -5,11 +5,14 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from placelog.engine import extending
 from placelog.engine.columns import Mask, Rows
 from placelog.engine.plugins import node_affinity
 from placelog.engine.plugins.base import UNRESOLVABLE, Ask, Refusal, Skip, Verdict, code, rejecting
-from placelog.engine.plugins.registry import FILTERS
+from placelog.engine.plugins.registry import filter_named
 from placelog.model.decisions import Rejection, Step, VolumeChoice
+from placelog.model.extenders import Answer
+from placelog.model.gpu import GpuShare
 from placelog.model.pod import Pod
 
 Failure = tuple[int, int]  # the index of the verdict that turned a node down, and its code
@@ -70,6 +73,28 @@ class Filtering:
         self._crowded_out: dict[int, Failure] = {}
         self._run_plugins()
         self.feasible: Rows = np.zeros(0, np.intp) if self.refusal else self._survivors()
+        self.passed = len(self.feasible)  # before any extender's word
+        self.approved = False  # whether extenders have approved the feasible nodes
+        if ask.cluster.answers and not self.refusal and (answer := ask.cluster.answers.get(ask.pod.uid)):
+            self._heed(answer)
+
+    def _heed(self, answer: Answer) -> None:
+        nodes = self.ask.cluster.nodes
+        for extender, verdict in extending.verdicts(nodes, answer):
+            self._narrow(extender, verdict)
+        approved = extending.mask_of(nodes, answer.approved)
+        self.approved = bool(approved[self.feasible].any())
+        if self.approved:
+            self._narrow(extending.PLUGIN, rejecting(~approved, extending.NOT_ASKED))
+
+    def _narrow(self, plugin: str, verdict: Verdict) -> None:
+        if verdict.codes is not None:
+            failing = verdict.codes[self.feasible] != 0
+            lost = np.zeros(self.ask.cluster.nodes.capacity, np.bool_)
+            lost[self.feasible[failing]] = True
+            self._losers.append((len(self.verdicts), lost))
+            self._add(plugin, verdict)
+            self.feasible = self.feasible[~failing]
 
     def _run_plugins(self) -> None:
         ask, nodes = self.ask, self.ask.cluster.nodes
@@ -84,7 +109,7 @@ class Filtering:
             self._add("Profile", rejecting(outside, "node(s) were outside the profile's node selector"))
         for plugin in ask.profile.filters:
             try:
-                result = FILTERS[plugin](ask)
+                result = filter_named(ask.profile, plugin)(ask)
             except Exception as error:
                 raise PluginError(plugin, error) from error
             if isinstance(result, Skip):
@@ -168,3 +193,6 @@ class Filtering:
 
     def volumes(self, row: int) -> tuple[VolumeChoice, ...]:
         return tuple(choice for verdict in self.verdicts if verdict.volumes for choice in verdict.volumes(row))
+
+    def gpus(self, row: int) -> tuple[GpuShare, ...]:
+        return tuple(share for verdict in self.verdicts if verdict.gpus for share in verdict.gpus(row))

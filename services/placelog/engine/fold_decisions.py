@@ -6,7 +6,7 @@ from placelog.engine import room, topics, waking
 from placelog.engine.queue import Waiting
 from placelog.engine.state import Eviction, Held, State
 from placelog.model.commands import evict_command_id
-from placelog.model.decisions import Decision, Repeat
+from placelog.model.decisions import NOTICE_RESULTS, Decision, Repeat
 from placelog.model.notes import PodPreempted
 from placelog.model.pod import Pod
 
@@ -30,7 +30,7 @@ def _retries_soon(reasons: str) -> bool:
 
 def _parked(state: State, entry: Waiting) -> Waiting:
     now_ms = state.round.time_ms
-    entry = replace(entry, topics=topics.heard_by(state, entry))
+    entry = replace(entry, topics=topics.heard_by(state, entry), asked="")
     if _retries_soon(entry.signature):
         failures = entry.failures + 1
         return replace(entry, parked=True, failures=failures, due_ms=now_ms + room.backoff_ms(state, failures))
@@ -40,6 +40,7 @@ def _parked(state: State, entry: Waiting) -> Waiting:
 
 def fold_repeat(state: State, repeat: Repeat) -> None:
     entry = state.queue.waiting.get(repeat.uid)
+    state.cluster.answers.pop(repeat.uid, None)
     if entry is not None:
         state.queue.woken.pop(entry.group, None)
         state.queue.put(_parked(state, entry))
@@ -50,6 +51,10 @@ def fold_decision(state: State, decision: Decision) -> None:
     if decision.result == "external":
         state.external.pop(decision.uid, None)
         return
+    if decision.result in NOTICE_RESULTS:
+        del state.notices[:1]
+        return
+    state.cluster.answers.pop(decision.uid, None)
     pod = state.pods.get(decision.uid)
     if pod is None or pod.node or pod.uid in state.held or decision.actual is not None:
         return
@@ -68,7 +73,16 @@ def fold_decision(state: State, decision: Decision) -> None:
 
 
 def _hold(state: State, pod: Pod, decision: Decision, failures: int) -> None:
-    held = Held(decision.id, decision.node, decision.volumes, decision.group, failures)
+    held = Held(
+        decision.id,
+        decision.node,
+        decision.volumes,
+        decision.group,
+        failures,
+        "sending",
+        decision.gpus,
+        bool(decision.via),
+    )
     if decision.volumes:
         held = replace(held, stage="waiting")
         # A gang's Bindings all wait for any member's volumes.

@@ -87,7 +87,9 @@ def _upsert_node(state: State, node: Node, time_ms: int) -> None:
 def _describe(old: Node | None, node: Node) -> str:
     if old is None or old.uid != node.uid:
         return "added"
-    changes = [name for name in ("labels", "taints", "allocatable") if getattr(old, name) != getattr(node, name)]
+    changes = [
+        name for name in ("labels", "taints", "allocatable", "gpus") if getattr(old, name) != getattr(node, name)
+    ]
     cordon = ["cordoned" if node.unschedulable else "uncordoned"] if old.unschedulable != node.unschedulable else []
     return ", ".join(cordon + [f"{name} changed" for name in changes])
 

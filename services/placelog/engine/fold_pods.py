@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from placelog.engine import room
+from placelog.engine import fold_answers, room
 from placelog.engine.state import State
 from placelog.model.commands import volumes_command_id
 from placelog.model.facts import Outcome
@@ -29,6 +29,8 @@ def upsert_pod(state: State, pod: Pod, time_ms: int) -> None:
             room.settle(state, pod, "gone", time_ms, "the pod was deleted before it was bound")
         elif old is not None and (old.spec, old.labels) != (pod.spec, pod.labels) and (seat := state.resident(pod.uid)):
             state.disturbed.add(seat.node)
+    if old is None and pod.defaulted and not pod.node and state.mode == "live" and state.profile_for(pod):
+        fold_answers.note_limits(state, pod, pod.defaulted)
     if pod.finished:
         _finished(state, pod, time_ms)
     elif not pod.node and pod.uid not in state.held:
@@ -37,8 +39,10 @@ def upsert_pod(state: State, pod: Pod, time_ms: int) -> None:
 
 def _bound(state: State, pod: Pod, time_ms: int) -> None:
     held = state.held.get(pod.uid)
-    state.notes.append(PodBound(time_ms, pod.uid, pod.node, pod.decision_id))
-    if held is not None and (held.decision_id, held.node) == (pod.decision_id, pod.node):
+    delegated = held is not None and held.delegated and held.node == pod.node and not pod.decision_id
+    decision_id = held.decision_id if held is not None and delegated else pod.decision_id
+    state.notes.append(PodBound(time_ms, pod.uid, pod.node, decision_id))
+    if held is not None and (held.decision_id, held.node) == (decision_id, pod.node):
         room.settle(state, pod, "bound", time_ms)
         return
     room.settle(state, pod, "superseded", time_ms, f"something else bound the pod to {pod.node}")
@@ -113,7 +117,13 @@ def fold_outcome(state: State, outcome: Outcome, time_ms: int) -> None:
     # A finished volumes command stays in the ledger, as the proof that its Binding may go.
     if outcome.result != "waiting" and not (for_volumes and outcome.result == "done"):
         state.notes.append(CommandSettled(outcome.command_id))
-    if eviction is not None and eviction.command_id == outcome.command_id:
+    if (
+        (entry := state.queue.waiting.get(outcome.uid)) is not None
+        and entry.asked
+        and entry.asked == outcome.command_id
+    ):
+        fold_answers.fold_ended(state, entry, outcome, time_ms)
+    elif eviction is not None and eviction.command_id == outcome.command_id:
         _eviction_ended(state, outcome, time_ms)
     elif held is not None and (outcome.command_id == held.decision_id or (for_volumes and outcome.result != "done")):
         _placement_answered(state, outcome, time_ms)

@@ -3,17 +3,20 @@
 from msgspec.structs import replace
 
 from placelog.engine.cluster import Cluster, Reservation
-from placelog.engine.judging import Judgement, ask_for, held_back, judge
+from placelog.engine.judgement import Judgement, Wait, held_back
+from placelog.engine.judging import ask_for, judge
 from placelog.engine.state import State
 from placelog.engine.waking import MIN_RESOURCES
 from placelog.model.decisions import Explanation, Rejection
-from placelog.model.pod import GANG_LABEL, Pod
+from placelog.model.pod import GANG_LABEL, NOT_YET, Pod
 from placelog.model.workloads import PodGroup
 
 PLUGIN = "Coscheduling"
 
 
-def judge_gang(state: State, pod: Pod, queue_group: str, now_ms: int) -> list[tuple[Pod, Judgement]] | None:
+def judge_gang(
+    state: State, pod: Pod, queue_group: str, now_ms: int, *, may_ask: bool = False
+) -> list[tuple[Pod, Judgement]] | None:
     """None once the gang has its quorum, for further members are placed one by one."""
     cluster, name = state.cluster, pod.labels[GANG_LABEL]
     if trouble := state.trouble_with("PodGroup", now_ms):
@@ -28,6 +31,8 @@ def judge_gang(state: State, pod: Pod, queue_group: str, now_ms: int) -> list[tu
     missing = group.min_member - placed
     if missing <= 0:
         return None
+    if may_ask and state.queue.awaits_answers(queue_group):
+        return [(pod, Judgement("pending", wait=Wait()))]
     # A member in backoff is in a group of its own, but it may be the one that is due.
     uids = state.queue.gangs.get(queue_group, set())
     if len(uids) + (pod.uid not in uids) < missing:
@@ -37,7 +42,7 @@ def judge_gang(state: State, pod: Pod, queue_group: str, now_ms: int) -> list[tu
     if not placed and (short := _lacking(cluster, group)):
         reason = f'the cluster lacks the {short} in the {MIN_RESOURCES} of podgroup "{name}"'
         return [(member, held_back("pending", PLUGIN, reason, cluster.nodes.count)) for member in members]
-    return _try_together(state, group, members, missing, now_ms)
+    return _try_together(state, group, members, missing, now_ms, may_ask)
 
 
 def _member_order(pod: Pod) -> tuple[int, int, str]:
@@ -53,13 +58,20 @@ def _lacking(cluster: Cluster, group: PodGroup) -> str:
 
 
 def _try_together(
-    state: State, group: PodGroup, members: list[Pod], missing: int, now_ms: int
+    state: State, group: PodGroup, members: list[Pod], missing: int, now_ms: int, may_ask: bool
 ) -> list[tuple[Pod, Judgement]]:
     fork = state.cluster.fork()
     fitting: list[tuple[Pod, Judgement]] = []
     failures: list[Judgement] = []
-    for member in members:
-        judgement = judge(state, ask_for(state, member)._replace(cluster=fork), now_ms, preempt=False)
+
+    def judged(member: Pod) -> Judgement:
+        return judge(state, ask_for(state, member)._replace(cluster=fork), now_ms, preempt=False, may_ask=may_ask)
+
+    for index, member in enumerate(members):
+        judgement = judged(member)
+        if judgement.wait is not None:  # the later members are asked about now too, rather than one a round
+            later = [(other, judged(other)) for other in members[index + 1 :]]
+            return [(member, judgement), *(pair for pair in later if pair[1].wait is not None)]
         if judgement.result != "placed":
             failures.append(judgement)
             if len(members) - len(failures) < missing:
@@ -69,13 +81,13 @@ def _try_together(
         if len(fitting) == missing:
             return fitting
         fork.nominated.put(state.nominations.get(member.uid, ""), member.uid, None)
-        fork.residents.add(replace(member, node=judgement.node))
+        fork.residents.add(replace(member, node=judgement.node, gpus=judgement.gpus, bound_ms=NOT_YET))
         if judgement.volumes:
             fork.reservations[member.uid] = Reservation(member.namespace, judgement.node, judgement.volumes)
     first = failures[0]
     reason = f'podgroup "{group.name}" does not fit whole'
     rejections = (Rejection(PLUGIN, reason, 0), *first.explanation.rejections)
     message = f"{reason}: {len(fitting)} of the {missing} pods it needs fit. For the next, {first.message}"
-    explanation = Explanation(fork.nodes.count, rejections=rejections)
+    explanation = Explanation(fork.nodes.count, rejections=rejections, calls=first.explanation.calls)
     result = Judgement("error" if first.result == "error" else "pending", "", message, explanation)
     return [(member, result) for member in members]

@@ -1,18 +1,25 @@
 """Judging one pod against a cluster: where it goes, or why it cannot."""
 
 from collections import Counter
-from typing import NamedTuple
+from typing import TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 
-from placelog.engine import preemption
+from placelog.engine import extending, preemption, questions
 from placelog.engine.filtering import Filtering, PluginError
 from placelog.engine.fold_decisions import BUDGETS_UNKNOWN, EVICTION_CAP_REACHED
+from placelog.engine.judgement import Judgement, Wait, held_back
 from placelog.engine.plugins.base import Ask
+from placelog.engine.plugins.registry import remarks
 from placelog.engine.scoring import Scoring
 from placelog.engine.state import State
-from placelog.model.decisions import Actual, Explanation, Rejection, Result, Step, Victim, VolumeChoice
+from placelog.model.decisions import Actual, Explanation, Step
+from placelog.model.extenders import Question
+from placelog.model.limits import lacks_a_limit
 from placelog.model.pod import Pod
+
+_Preemption: TypeAlias = preemption.Plan | preemption.NoPlan | preemption.Options
 
 LEADERS_KEPT = 3
 _STORAGE_KINDS = (
@@ -26,26 +33,16 @@ _STORAGE_KINDS = (
 )
 
 
-class Judgement(NamedTuple):
-    result: Result
-    node: str = ""
-    message: str = ""
-    explanation: Explanation = Explanation()
-    victims: tuple[Victim, ...] = ()
-    volumes: tuple[VolumeChoice, ...] = ()
-    actual: Actual | None = None
+def judge(
+    state: State, ask: Ask, now_ms: int, *, preempt: bool = True, actual_node: str = "", may_ask: bool = False
+) -> Judgement:
+    """`ask.cluster` may be a fork of the state's. With `actual_node`, also says how that node ranks.
 
-
-def held_back(result: Result, plugin: str, reason: str, nodes: int) -> Judgement:
-    """The pod is turned down before any node is looked at."""
-    message = f"0/{nodes} nodes are available: {reason}." if result == "pending" and nodes else reason
-    return Judgement(result, "", message, Explanation(nodes, rejections=(Rejection(plugin, reason, 0),)))
-
-
-def judge(state: State, ask: Ask, now_ms: int, *, preempt: bool = True, actual_node: str = "") -> Judgement:
-    """`ask.cluster` may be a fork of the state's. With `actual_node`, also says how that node ranks."""
+    Without `may_ask`, it goes by the answers that extenders have already given, if any.
+    """
     try:
-        return obstacle(state, ask, now_ms) or _search(state, ask, now_ms, preempt, actual_node)
+        found = obstacle(state, ask, now_ms) or (_limits_first(state, ask) if may_ask else None)
+        return found or _search(state, ask, now_ms, preempt, actual_node, may_ask)
     except Exception as error:  # one bad pod or plugin must not stop the others
         failure = error if isinstance(error, PluginError) else PluginError("engine", error)
         return held_back("error", failure.plugin, str(failure), ask.cluster.nodes.count)
@@ -74,6 +71,19 @@ def obstacle(state: State, ask: Ask, now_ms: int) -> Judgement | None:
     return None
 
 
+def _limits_first(state: State, ask: Ask) -> Judgement | None:
+    pod, defaults = ask.pod, ask.profile.default_limits
+    # A pod that was defaulted once and still lacks a limit would be recreated for ever.
+    if (
+        defaults
+        and not pod.defaulted
+        and lacks_a_limit(pod.spec, defaults)
+        and not state.queue.waiting[pod.uid].limits_tried
+    ):
+        return Judgement("pending", wait=Wait(limits=defaults))
+    return None
+
+
 def _kinds_needed(ask: Ask) -> tuple[str, ...]:
     spec = ask.pod.spec
     kinds: tuple[str, ...] = _STORAGE_KINDS if spec.claims or spec.disks else ()
@@ -89,15 +99,39 @@ def _repelled_by_namespace(ask: Ask) -> bool:
     return any(term.namespace_selector for index in indexes for term, _ in index.items())
 
 
-def _search(state: State, ask: Ask, now_ms: int, preempt: bool, actual_node: str) -> Judgement:
+def _search(state: State, ask: Ask, now_ms: int, preempt: bool, actual_node: str, may_ask: bool) -> Judgement:
     nodes = ask.cluster.nodes
     trouble = state.trouble_with("Namespace", now_ms) if ask.cluster.residents.repelling else ""
     if trouble and _repelled_by_namespace(ask):
         return held_back("error", "Watcher", trouble, nodes.count)
     filtering = Filtering(ask)
-    rows, nominated = filtering.feasible, state.nominations.get(ask.pod.uid, "")
+    nominated = state.nominations.get(ask.pod.uid, "")
+    if not ask.cluster.extenders:
+        return _choose(state, filtering, nominated, now_ms, preempt, actual_node, consult=False)
+    answer = ask.cluster.answers.get(ask.pod.uid)
+    if answer is not None and answer.error:
+        judgement = held_back("error", extending.PLUGIN, answer.error, nodes.count)
+    elif may_ask and (question := questions.about_nodes(filtering, nominated)):
+        return Judgement("pending", wait=Wait(question))
+    else:
+        consult = may_ask and bool(extending.concerned(ask, "preempt"))
+        judgement = _choose(state, filtering, nominated, now_ms, preempt, actual_node, consult=consult)
+    placed, explanation = judgement.result == "placed", judgement.explanation
+    unpreempted = "".join(step.skipped for step in explanation.steps if step.phase == "preempt")
+    if not unpreempted and (answer is None or answer.victims is None):
+        unpreempted = "no eviction would make room"
+    calls = extending.calls(ask, live=may_ask, passed=filtering.passed, placed=placed, unpreempted=unpreempted)
+    binders = extending.concerned(ask, "bind") if placed and may_ask else []
+    return judgement._replace(explanation=replace(explanation, calls=calls), via=binders[0].name if binders else "")
+
+
+def _choose(
+    state: State, filtering: Filtering, nominated: str, now_ms: int, preempt: bool, actual_node: str, *, consult: bool
+) -> Judgement:
+    ask, rows = filtering.ask, filtering.feasible
+    nodes = ask.cluster.nodes
     if not len(rows):
-        judgement = _no_node(state, filtering, nominated, now_ms, preempt)
+        judgement = _no_node(state, filtering, nominated, now_ms, preempt, consult)
         return judgement._replace(actual=_rank(filtering, None, actual_node)) if actual_node else judgement
     if nominated in nodes.rows and nodes.rows[nominated] in rows:
         scoring = Scoring(ask, np.array([nodes.rows[nominated]]), "the nominated node fits")
@@ -105,13 +139,21 @@ def _search(state: State, ask: Ask, now_ms: int, preempt: bool, actual_node: str
         scoring = Scoring(ask, rows, "only one node is feasible" if len(rows) == 1 else "")
     leaders, tied = scoring.leaders(LEADERS_KEPT)
     candidates = tuple([scoring.candidate(position) for position in leaders])
-    steps = tuple(filtering.steps + scoring.steps)
+    steps, node = tuple(filtering.steps + scoring.steps), candidates[0].node
     explanation = Explanation(
-        nodes.count, len(rows), filtering.rejections(), tuple(scoring.weights), candidates, tied, steps
+        nodes.count,
+        len(rows),
+        filtering.rejections(),
+        tuple(scoring.weights),
+        candidates,
+        tied,
+        steps,
+        (),
+        remarks(ask, node),
     )
     actual = _rank(filtering, scoring, actual_node) if actual_node else None
-    volumes = filtering.volumes(scoring.rows.item(leaders[0]))
-    return Judgement("placed", candidates[0].node, "", explanation, (), volumes, actual)
+    row = scoring.rows.item(leaders[0])
+    return Judgement("placed", node, "", explanation, (), filtering.volumes(row), actual, "", filtering.gpus(row))
 
 
 def _rank(filtering: Filtering, scoring: Scoring | None, node: str) -> Actual:
@@ -127,7 +169,9 @@ def _rank(filtering: Filtering, scoring: Scoring | None, node: str) -> Actual:
     return Actual(node, 1 + int(np.count_nonzero(scoring.totals > candidate.total)), candidate.total, candidate.scores)
 
 
-def _no_node(state: State, filtering: Filtering, nominated: str, now_ms: int, preempt: bool) -> Judgement:
+def _no_node(
+    state: State, filtering: Filtering, nominated: str, now_ms: int, preempt: bool, consult: bool
+) -> Judgement:
     ask, rejections = filtering.ask, filtering.rejections()
     nodes = ask.cluster.nodes.count
     steps = filtering.steps + Scoring(ask, filtering.feasible, "no node is feasible").steps
@@ -137,15 +181,18 @@ def _no_node(state: State, filtering: Filtering, nominated: str, now_ms: int, pr
     message = preemption.unavailable(nodes, reasons)
     if filtering.refusal:
         message = f"0/{nodes} nodes are available: {filtering.refusal.reason}."
-        outcome: preemption.Plan | preemption.NoPlan = preemption.NoPlan("", "no eviction could help")
+        outcome: _Preemption = preemption.NoPlan("", "no eviction could help")
     elif not preempt or not ask.profile.preemption:
         outcome = preemption.NoPlan("", "preemption is off for this pod")
     else:
-        outcome = _preempt(state, filtering, nominated, now_ms)
+        outcome = _preempt(state, filtering, nominated, now_ms, consult)
+    if isinstance(outcome, preemption.Options):
+        extenders = tuple(one.name for one in extending.concerned(ask, "preempt"))
+        return Judgement("pending", wait=Wait(Question(extenders, evictions=outcome.evictions)))
     steps.append(
         Step("preempt", "DefaultPreemption", outcome.skipped if isinstance(outcome, preemption.NoPlan) else "")
     )
-    explanation = Explanation(nodes, 0, rejections, steps=tuple(steps))
+    explanation = Explanation(nodes, 0, rejections, steps=tuple(steps), remarks=remarks(ask, ""))
     if isinstance(outcome, preemption.Plan):
         return Judgement("nominated", outcome.node, message, explanation, outcome.victims)
     if outcome.message:
@@ -154,9 +201,9 @@ def _no_node(state: State, filtering: Filtering, nominated: str, now_ms: int, pr
     return Judgement("pending", nominated if outcome.keeps_nomination else "", message, explanation)
 
 
-def _preempt(state: State, filtering: Filtering, nominated: str, now_ms: int) -> preemption.Plan | preemption.NoPlan:
-    outcome = preemption.plan(filtering, nominated)
-    if isinstance(outcome, preemption.NoPlan):
+def _preempt(state: State, filtering: Filtering, nominated: str, now_ms: int, consult: bool) -> _Preemption:
+    outcome = preemption.plan(filtering, nominated, consult=consult)
+    if not isinstance(outcome, preemption.Plan):
         return outcome
     if state.trouble_with("PodDisruptionBudget", now_ms):
         return preemption.NoPlan(f"{BUDGETS_UNKNOWN}.", BUDGETS_UNKNOWN)

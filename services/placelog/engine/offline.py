@@ -72,6 +72,7 @@ class Sandbox:
     def each(self) -> Settled:
         """Judge each pending pod alone against the present state, which stays as it is."""
         settled = Settled()
+        self.state.cluster.now_ms = self.now_ms
         gangs: dict[str, dict[str, Decision]] = {}  # by queue group and UID: a gang is judged once for all members
         rest: dict[str, dict[str, list[Decision]]] = {}
         for entry in sorted(self.state.queue.waiting.values(), key=lambda entry: entry.tick):
@@ -126,4 +127,5 @@ class Sandbox:
             for choice in decision.volumes:
                 self._bind_claim(decision, choice)
             pod = self.state.pods[decision.uid]
-            self.tell(Upsert(replace(pod, node=decision.node, decision_id=decision.id, started_ms=self.now_ms)))
+            bound = replace(pod, node=decision.node, decision_id=decision.id, gpus=decision.gpus)
+            self.tell(Upsert(replace(bound, started_ms=self.now_ms, bound_ms=self.now_ms)))

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from placelog.engine import extending
 from placelog.engine.cluster import Cluster
 from placelog.engine.filtering import Failure, Filtering
 from placelog.engine.scoring import lottery
 from placelog.model.decisions import Victim
+from placelog.model.extenders import Evictions
 from placelog.model.pod import Pod
 from placelog.model.selectors import matches
 from placelog.model.workloads import PodDisruptionBudget
@@ -19,6 +21,12 @@ _NOT_STARTED = 2**62  # later than any start, so such a pod is the least missed
 class Plan(NamedTuple):
     node: str
     victims: tuple[Victim, ...]
+
+
+class Options(NamedTuple):
+    """The candidates, for extenders to choose among."""
+
+    evictions: tuple[Evictions, ...]
 
 
 class NoPlan(NamedTuple):
@@ -85,7 +93,26 @@ def _harm(victims: list[tuple[Pod, bool]]) -> tuple[int, ...]:
     )
 
 
-def plan(filtering: Filtering, nominated: str) -> Plan | NoPlan:
+def _as_answered(filtering: Filtering, row: int, uids: tuple[str, ...]) -> list[tuple[Pod, bool]]:
+    """The victims that extenders chose, if those still there are of a lower priority and make the room."""
+    pod, _, cluster = filtering.ask
+    others = cluster.residents.on_node[cluster.nodes.names[row]]
+    victims = sorted((others[uid] for uid in set(uids) if uid in others), key=_importance)
+    trial = filtering.trial(row)
+    trial.shift(victims, -1)
+    if trial.failure() or any(victim.spec.priority >= pod.spec.priority for victim in victims):
+        return []
+    over = _over_budget(cluster, victims)
+    return [(victim, victim.uid in over) for victim in victims]
+
+
+def _evictions(node: str, victims: list[tuple[Pod, bool]]) -> Evictions:
+    named = tuple((pod.uid, pod.namespace, pod.name) for pod, _ in victims)
+    return Evictions(node, named, sum(over for _, over in victims))
+
+
+def plan(filtering: Filtering, nominated: str, *, consult: bool = False) -> Plan | NoPlan | Options:
+    """With `consult`, extenders have the last word on the candidates."""
     pod, profile, cluster = filtering.ask
     nodes, priority = cluster.nodes, pod.spec.priority
     if not pod.spec.preempts:
@@ -111,8 +138,18 @@ def plan(filtering: Filtering, nominated: str) -> Plan | NoPlan:
     enough = max(hopeful * profile.min_candidate_nodes_percentage // 100, profile.min_candidate_nodes_absolute)
     candidates: list[tuple[tuple[int, ...], int, list[tuple[Pod, bool]]]] = []
     harmless = False
+    answer = cluster.answers.get(pod.uid) if consult else None
+    allowed = answer.victims if answer else None
+    if allowed is not None:
+        kept = extending.mask_of(nodes, tuple(allowed))[rows]
+        reasons["Preemption was not allowed by an extender"] = len(rows) - int(np.count_nonzero(kept))
+        rows = rows[kept]
     for row in rows[lottery(nodes, pod.uid, rows).argsort()[::-1]].tolist():
-        found = _victims_on(filtering, row)
+        found = (
+            _victims_on(filtering, row) if allowed is None else _as_answered(filtering, row, allowed[nodes.names[row]])
+        )
+        if allowed is not None and not found:
+            reasons["The victims that an extender chose make no room"] += 1
         if isinstance(found, tuple):
             reasons.update(filtering.verdicts[found[0]].explain(found[1]))
         elif found:
@@ -122,6 +159,8 @@ def plan(filtering: Filtering, nominated: str) -> Plan | NoPlan:
                 break
     if not candidates:
         return NoPlan(unavailable(nodes.count, reasons))
+    if consult and allowed is None:
+        return Options(tuple(_evictions(nodes.names[row], victims) for _, row, victims in candidates))
     _, row, victims = min(candidates, key=lambda candidate: candidate[0])
     return Plan(
         nodes.names[row],

@@ -27,6 +27,8 @@ class Waiting(Record, frozen=True):
     last_seq: int = 0  # its latest decision
     signature: str = ""  # the reasons of that decision
     topics: tuple[str, ...] = ()  # what it listens for while parked
+    asked: str = ""  # the command whose answer it is parked for; nothing but that answer or `due_ms` wakes it
+    limits_tried: bool = False
 
 
 class Queue:
@@ -62,8 +64,9 @@ class Queue:
         if not entry.parked:
             heapq.heappush(self._ready, (-entry.priority, entry.tick, entry.uid))
             return
-        bisect.insort(self._parked.setdefault(entry.group, []), (entry.tick, entry.uid))
-        self._listen(entry, 1)
+        if not entry.asked:
+            bisect.insort(self._parked.setdefault(entry.group, []), (entry.tick, entry.uid))
+            self._listen(entry, 1)
         if entry.due_ms:
             heapq.heappush(self._timers, (entry.due_ms, entry.uid))
         if len(self._timers) > 2 * len(self.waiting) + 1024:
@@ -80,7 +83,7 @@ class Queue:
         entry = self.waiting.pop(uid, None)
         if entry is None:
             return None
-        if entry.parked:
+        if entry.parked and not entry.asked:
             self._listen(entry, -1)
             line = self._parked[entry.group]
             del line[bisect.bisect_left(line, (entry.tick, uid))]
@@ -123,7 +126,7 @@ class Queue:
 
     def ready_the_due(self, now_ms: int) -> None:
         while (entry := self.next_due()) is not None and entry.due_ms <= now_ms:
-            self.put(replace(entry, parked=False))
+            self.put(replace(entry, parked=False, asked=""))
 
     def oldest_parked(self) -> Iterator[Waiting]:
         """One pod of each parked group, in no particular order."""
@@ -143,9 +146,12 @@ class Queue:
         for oldest in self.listeners(topics):
             self.wake(oldest.group)
 
+    def awaits_answers(self, gang: str) -> bool:
+        return any(self.waiting[uid].asked for uid in self.gangs.get(gang, ()))
+
     def wake(self, group: str) -> None:
         if group.startswith(GANG_PREFIX):  # its members may differ, so none speaks for the others
-            for _, uid in list(self._parked.get(group, ())):
+            for _, uid in [] if self.awaits_answers(group) else list(self._parked.get(group, ())):
                 self.put(replace(self.waiting[uid], parked=False))
         elif group in self._parked:
             self.woken[group] = self.tick + 1

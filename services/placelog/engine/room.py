@@ -11,7 +11,7 @@ from placelog.engine import waking, waking_storage
 from placelog.engine.cluster import Reservation
 from placelog.engine.queue import GANG_PREFIX, Waiting
 from placelog.engine.state import Held, State
-from placelog.model.commands import volumes_command_id
+from placelog.model.commands import is_limit_command, volumes_command_id
 from placelog.model.notes import CommandSettled, DecisionSettled, Settlement
 from placelog.model.pod import GANG_LABEL, Pod
 
@@ -83,7 +83,10 @@ def group_of(state: State, pod: Pod) -> str:
     """Pods share a group only if each would get the same answer."""
     if gang := gang_of(state, pod):
         return gang
-    if pod.uid in state.nominations or pod.spec.claims:
+    profile = state.profile_for(pod)
+    # Users' plugins and extenders may go by anything in a pod, its name too.
+    judged_alone = (profile and profile.plugins) or any(extender.is_for(pod) for extender in state.config.extenders)
+    if pod.uid in state.nominations or pod.spec.claims or judged_alone:
         return pod.uid
     shape = msgspec.json.encode((pod.namespace, pod.labels, pod.spec, pod.owner))
     return hashlib.blake2b(shape, digest_size=12).hexdigest()
@@ -92,6 +95,7 @@ def group_of(state: State, pod: Pod) -> str:
 def dequeue(state: State, uid: str) -> Waiting | None:
     """A gang is packed in order, so the others may fit once a member has left or changed."""
     entry = state.queue.remove(uid)
+    state.cluster.answers.pop(uid, None)
     if entry is not None and entry.group.startswith(GANG_PREFIX):
         state.queue.wake(entry.group)
     return entry
@@ -109,7 +113,9 @@ def enqueue(state: State, pod: Pod) -> None:
         # If it fails as before, no decision will work out its wakes again, though the pod or the config has changed.
         wakes = entry.wakes and entry.wakes | waking.concerns_of(state, pod)
         group, priority = group_of(state, pod), pod.spec.priority
-        state.queue.put(replace(entry, priority=priority, group=group, parked=False, wakes=wakes))
+        # Setting limits changes the pod, and must be on record before it is placed. Other answers would be outdated.
+        asked = entry.asked if is_limit_command(entry.asked) else ""
+        state.queue.put(replace(entry, priority=priority, group=group, parked=bool(asked), wakes=wakes, asked=asked))
 
 
 def backoff_ms(state: State, failures: int) -> int:
@@ -120,6 +126,7 @@ def backoff_ms(state: State, failures: int) -> int:
 def back_off(state: State, pod: Pod, failures: int, now_ms: int) -> None:
     """Park a pod that no change wakes before its time."""
     state.queue.remove(pod.uid)
+    state.cluster.answers.pop(pod.uid, None)
     if state.profile_for(pod) is not None:
         due_ms = now_ms + backoff_ms(state, failures)
         state.queue.put(

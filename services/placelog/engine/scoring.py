@@ -2,12 +2,15 @@
 
 import numpy as np
 
+from placelog.engine import extending
 from placelog.engine.columns import Column, Rows
 from placelog.engine.filtering import PluginError
 from placelog.engine.nodes import Nodes, stable_hash
 from placelog.engine.plugins.base import Ask, Skip
-from placelog.engine.plugins.registry import SCORES
+from placelog.engine.plugins.registry import score_named
 from placelog.model.decisions import Candidate, Step
+
+_TAKEN = -(2**63)  # below any total; an extender may score below zero
 
 
 def lottery(nodes: Nodes, uid: str, rows: Rows) -> np.typing.NDArray[np.uint64]:
@@ -26,7 +29,7 @@ class Scoring:
         self.totals: Column = np.zeros(len(rows), np.int64)
         for plugin, weight in ask.profile.scores:
             try:
-                result = Skip(skipped) if skipped else SCORES[plugin](ask, rows)
+                result = Skip(skipped) if skipped else score_named(ask.profile, plugin)(ask, rows)
             except Exception as error:
                 raise PluginError(plugin, error) from error
             if isinstance(result, Skip):
@@ -37,6 +40,10 @@ class Scoring:
             self.scores.append(result)
             if not isinstance(result, int) or result:
                 self.totals += result if weight == 1 else result * weight
+        for extender, weight, column in extending.scores(ask, rows) if ask.cluster.answers and not skipped else ():
+            self.weights.append((extender, weight))
+            self.scores.append(column)
+            self.totals += column * weight
 
     def candidate(self, position: int) -> Candidate:
         scores = tuple([score if isinstance(score, int) else score.item(position) for score in self.scores])
@@ -56,5 +63,5 @@ class Scoring:
                 tickets[winner] = 0
                 found.append(level.item(winner))
             if len(found) < count:
-                totals[level] = -1
+                totals[level] = _TAKEN
         return found, tied

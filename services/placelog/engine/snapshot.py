@@ -11,16 +11,18 @@ from msgspec.structs import replace
 
 from placelog.engine import room
 from placelog.engine.feed import Feed
+from placelog.engine.load import Load
 from placelog.engine.queue import Waiting
 from placelog.engine.state import EngineMode, Eviction, Held, State
 from placelog.model.config import Config
-from placelog.model.facts import AnyView
+from placelog.model.extenders import Answer
+from placelog.model.facts import AnyView, Notice
 from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.model.rounds import RoundStart
 
 _MAGIC = b"PLSN"
-_VERSION = 1
+_VERSION = 2  # 1 lacked the fields that have defaults
 
 
 class SnapshotError(ValueError):
@@ -47,6 +49,9 @@ class _Stored(msgspec.Struct):
     waiting: list[Waiting]
     tick: int
     woken: dict[str, int]
+    answers: dict[str, Answer] = {}
+    notices: list[Notice] = []
+    load: Load = msgspec.field(default_factory=Load)
 
 
 def dump_state(state: State) -> bytes:
@@ -72,6 +77,9 @@ def dump_state(state: State) -> bytes:
         waiting=list(queue.waiting.values()),
         tick=queue.tick,
         woken=queue.woken,
+        answers=cluster.answers,
+        notices=state.notices,
+        load=cluster.load,
     )
     body = bytes(cramjam.zstd.compress(msgspec.json.encode(stored), level=3))
     return _MAGIC + bytes([_VERSION]) + hashlib.sha256(body).digest() + body
@@ -96,7 +104,13 @@ def _rebuild(stored: _Stored) -> State:
     state.round, state.seq, state.feed = stored.round, stored.seq, stored.feed
     state.nominations, state.evicting, state.eviction_times = stored.nominations, stored.evicting, stored.eviction_times
     state.external = {pod.uid: pod for pod in stored.external}
-    cluster.closed = stored.closed
+    cluster.closed, cluster.answers, cluster.load, state.notices = (
+        stored.closed,
+        stored.answers,
+        stored.load,
+        stored.notices,
+    )
+    cluster.now_ms, cluster.extenders = stored.round.time_ms, stored.config.extenders
     for node in stored.nodes:
         state.node_names[node.uid] = node.name
         cluster.nodes.put(node.name, node)

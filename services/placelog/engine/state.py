@@ -13,8 +13,10 @@ from placelog.engine.queue import Queue
 from placelog.model.base import Record
 from placelog.model.config import Config, Profile
 from placelog.model.decisions import VolumeChoice
+from placelog.model.facts import Notice
+from placelog.model.gpu import GpuShare
 from placelog.model.notes import Note
-from placelog.model.pod import Pod, PodSpec
+from placelog.model.pod import NOT_YET, Pod, PodSpec
 from placelog.model.rounds import Position, RoundStart
 
 # live places the pods that name a profile; offline places all; shadow places none and judges all.
@@ -35,6 +37,8 @@ class Held(Record, frozen=True):
     # sending takes a slot in the window. answered: the binder is finished, and only the watcher's word is awaited.
     # listed: a list of pods has begun since then, so that list must show the pod bound or gone.
     stage: Literal["sending", "waiting", "answered", "listed"] = "sending"
+    gpus: tuple[GpuShare, ...] = ()
+    delegated: bool = False  # an extender creates the Binding, which then lacks the decision's id
 
 
 class Eviction(Record, frozen=True):
@@ -62,6 +66,7 @@ class State:
         self.evicting: dict[str, Eviction] = {}  # by the victim's UID
         self.eviction_times: tuple[int, ...] = ()  # within the last minute
         self.external: dict[str, Pod] = {}  # ours by name, bound without a decision, and not yet on record
+        self.notices: list[Notice] = []  # not yet on record, oldest first
         self.sending = 0
         # For the shell, which drains them; no decision depends on these.
         self.notes: list[Note] = []
@@ -75,6 +80,7 @@ class State:
         twin.pods, twin.node_names = self.pods.fork(), self.node_names.fork()
         twin.held, twin.nominations = dict(self.held), dict(self.nominations)
         twin.evicting, twin.external = dict(self.evicting), dict(self.external)
+        twin.notices = list(self.notices)
         twin.notes, twin.disturbed, twin.orphaned_groups = [], set(), set()
         return twin
 
@@ -92,7 +98,9 @@ class State:
         """Why nothing is decided now; empty if the engine may decide."""
         if self.mode == "offline":
             return ""
-        return "scheduling is paused" if self.paused else self.feed.holdup(now_ms, self.config.stale_after_s)
+        if self.paused:
+            return "scheduling is paused"
+        return self.feed.holdup(now_ms, self.config.stale_after_s, self.config.view_version)
 
     def trouble_with(self, kind: str, now_ms: int) -> str:
         return "" if self.mode == "offline" else self.feed.trouble(kind, now_ms, self.config.stale_after_s)
@@ -107,7 +115,8 @@ class State:
         if self.holdup(now_ms) or not self.free_window():
             return False
         due = self.queue.next_due()
-        return bool(self.external) or self.queue.head() is not None or (due is not None and due.due_ms <= now_ms)
+        unrecorded = bool(self.external or self.notices)
+        return unrecorded or self.queue.head() is not None or (due is not None and due.due_ms <= now_ms)
 
     def resident(self, uid: str) -> Pod | None:
         """The pod as it holds room, if it does: where we placed it, and `preempted` while it is on its way out.
@@ -118,7 +127,7 @@ class State:
         pod = self.pods.get(uid)
         if pod is not None and not pod.node:
             held = self.held.get(uid)
-            pod = None if held is None else replace(pod, node=held.node)
+            pod = None if held is None else replace(pod, node=held.node, gpus=held.gpus, bound_ms=NOT_YET)
         if pod is None:
             return None
         leaving = uid in self.evicting or (pod.preempted and pod.terminating)

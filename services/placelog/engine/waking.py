@@ -87,7 +87,7 @@ def _left(state: State, old: Pod) -> None:
 
 
 def _footprint(pod: Pod) -> tuple[object, ...]:
-    return pod.node, pod.terminating, pod.preempted, pod.labels, pod.spec
+    return pod.node, pod.terminating, pod.preempted, pod.labels, pod.spec, pod.gpus
 
 
 def _speakers(state: State, oldest: Waiting, but: str) -> list[tuple[Pod, Profile]]:

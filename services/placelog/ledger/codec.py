@@ -9,7 +9,8 @@ from sqlalchemy import Row
 from placelog.ledger import blobs
 from placelog.ledger.text import shorten
 from placelog.model.base import Record
-from placelog.model.decisions import Actual, Attempt, Decision, Explanation, Repeat, Victim, VolumeChoice
+from placelog.model.decisions import Actual, Asked, Attempt, Decision, Explanation, Repeat, Victim, VolumeChoice
+from placelog.model.gpu import GpuShare
 from placelog.model.rounds import Round, RoundStart
 from placelog.runtime.errors import Damaged
 
@@ -29,11 +30,13 @@ class _Detail(Record, frozen=True):
     group: str = ""
     actual: Actual | None = None
     overlong: dict[str, str] | None = None  # in full, the values that their columns hold shortened
+    via: str = ""
+    gpus: tuple[GpuShare, ...] = ()
 
 
 class Header(Record, frozen=True, array_like=True):
     start: RoundStart
-    attempts: tuple[int | Repeat, ...]  # a number stands for the decision with that seq
+    attempts: tuple[int | Repeat | Asked, ...]  # a number stands for the decision with that seq
     exhausted: bool
     previous_hash: str
 
@@ -99,7 +102,7 @@ def round_of(row: AnyRow, header: Header, decision_rows: Mapping[int, AnyRow]) -
     start = msgspec.structs.replace(header.start, number=row.number, time_ms=row.time_ms)
     attempts: list[Attempt] = []
     for attempt in header.attempts:
-        if isinstance(attempt, Repeat):
+        if not isinstance(attempt, int):
             attempts.append(attempt)
         elif (stored := decision_rows.get(attempt)) and (stored.round, stored.time_ms) == (row.number, row.time_ms):
             attempts.append(decision_of(stored))

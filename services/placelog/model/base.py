@@ -10,6 +10,10 @@ class Record(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     """
 
 
+class Settings(Record, frozen=True, omit_defaults=False):
+    """Stored with its defaults, so that a later release's defaults never change what a recorded config meant."""
+
+
 class View(Record, frozen=True, tag_field="kind", tag=True, kw_only=True):
     """What scheduling needs of one Kubernetes object. The class name is the object's kind."""
 

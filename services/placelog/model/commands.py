@@ -4,10 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, TypeAlias
 
 from placelog.model.base import Record
-from placelog.model.decisions import Decision, VolumeChoice
+from placelog.model.decisions import Asked, Attempt, Decision, VolumeChoice
+from placelog.model.extenders import Question
+from placelog.model.gpu import GpuShare
+from placelog.model.limits import DefaultLimit
 
 # report: set the pod's PodScheduled condition and nominated node, and send FailedScheduling. It has no outcome.
-CommandKind: TypeAlias = Literal["bind", "volumes", "evict", "report"]
+# ask: put a question to extenders. limit: give the pod default limits. `done` then means that it was resized, `gone`
+# that it was recreated or deleted, and `refused` that it is placed as it is; a message is recorded in the history.
+CommandKind: TypeAlias = Literal["bind", "volumes", "evict", "report", "ask", "limit"]
 
 
 class Command(Record, frozen=True):
@@ -24,6 +29,10 @@ class Command(Record, frozen=True):
     message: str = ""
     volumes: tuple[VolumeChoice, ...] = ()
     preemptor: tuple[str, str, str] | None = None  # evict: uid, namespace, name
+    via: str = ""  # bind: the extender that creates the Binding
+    gpus: tuple[GpuShare, ...] = ()
+    question: Question | None = None
+    limits: tuple[DefaultLimit, ...] = ()
 
 
 def volumes_command_id(decision_id: str) -> str:
@@ -34,7 +43,27 @@ def evict_command_id(decision_id: str, index: int) -> str:
     return f"{decision_id}.e{index}"
 
 
-def commands_for(decisions: Sequence[Decision]) -> list[Command]:
+def asking_command_id(epoch: int, seq: int, tick: int, *, for_limits: bool) -> str:
+    """`seq` is the latest decision's, and `tick` the queue's."""
+    return f"{epoch}-{seq}.{'l' if for_limits else 'q'}{tick}"
+
+
+def is_limit_command(command_id: str) -> bool:
+    return ".l" in command_id
+
+
+def commands_for(attempts: Sequence[Attempt]) -> list[Command]:
+    decisions = [attempt for attempt in attempts if isinstance(attempt, Decision)]
+    asked = [one for one in attempts if isinstance(one, Asked) and (one.question or one.limits)]
+    return _for_decisions(decisions) + [_asking(one) for one in asked]
+
+
+def _asking(asked: Asked) -> Command:
+    pod = (asked.uid, asked.namespace, asked.name, asked.scheduler_name)
+    return Command(asked.id, "limit" if asked.limits else "ask", *pod, question=asked.question, limits=asked.limits)
+
+
+def _for_decisions(decisions: Sequence[Decision]) -> list[Command]:
     # No member of a gang is bound before every member has its volumes.
     volume_writes: dict[str, list[str]] = {}
     for decision in decisions:
@@ -53,7 +82,8 @@ def _commands(decision: Decision, after: tuple[str, ...]) -> Iterable[Command]:
     if decision.result == "placed":
         if decision.volumes:
             yield Command(volumes_command_id(decision.id), "volumes", *pod, scheduler, node, volumes=decision.volumes)
-        yield Command(decision.id, "bind", *pod, scheduler, node, group=decision.group, after=after)
+        group, via, gpus = decision.group, decision.via, decision.gpus
+        yield Command(decision.id, "bind", *pod, scheduler, node, group=group, after=after, via=via, gpus=gpus)
     elif decision.result in ("pending", "nominated", "error"):
         for index, victim in enumerate(decision.victims):
             evicted = (victim.uid, victim.namespace, victim.name)

@@ -1,11 +1,17 @@
 """The scheduling policy. Every config file format is read into this one shape, which enters the log as a fact."""
 
 import hashlib
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
 
-from placelog.model.base import Record
+from placelog.model.base import Settings
+from placelog.model.custom import PluginUse
+from placelog.model.extenders import Extender
+from placelog.model.gpu import GpuSharing
+from placelog.model.limits import DefaultLimit
+from placelog.model.load import LoadRules
 from placelog.model.pod import Spread
 from placelog.model.selectors import NodeAffinity, Selector
 
@@ -34,11 +40,7 @@ DEFAULT_SCORES = (
 )
 
 
-class _Settings(Record, frozen=True, omit_defaults=False):
-    """Stored with its defaults, so that a later release's defaults never change what a recorded config meant."""
-
-
-class FitArgs(_Settings, frozen=True, cache_hash=True):
+class FitArgs(Settings, frozen=True, cache_hash=True):
     strategy: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
     resources: tuple[tuple[str, int], ...] = (("cpu", 1), ("memory", 1))  # name, weight
     shape: tuple[tuple[int, int], ...] = ()  # utilization 0..100, score 0..10
@@ -46,7 +48,7 @@ class FitArgs(_Settings, frozen=True, cache_hash=True):
     ignored_resource_groups: tuple[str, ...] = ()
 
 
-class Profile(_Settings, frozen=True, cache_hash=True):
+class Profile(Settings, frozen=True, cache_hash=True):
     scheduler_name: str = "placelog"
     filters: tuple[str, ...] = DEFAULT_FILTERS  # in the order they run
     scores: tuple[tuple[str, int], ...] = DEFAULT_SCORES  # plugin, weight
@@ -62,9 +64,14 @@ class Profile(_Settings, frozen=True, cache_hash=True):
     min_candidate_nodes_absolute: int = 100
     namespaces: tuple[str, ...] = ()  # when set, this profile's pods in other namespaces stay pending
     node_selector: Selector = ()  # the only nodes this profile uses
+    plugins: tuple[PluginUse, ...] = ()  # users' own, which `filters` and `scores` then name
+    random_seed: int = 0
+    load: LoadRules | None = None
+    default_limits: tuple[DefaultLimit, ...] = ()
+    gpus: GpuSharing | None = None
 
 
-class Config(_Settings, frozen=True):
+class Config(Settings, frozen=True):
     profiles: tuple[Profile, ...] = (Profile(),)
     allowed_unknown_keys: tuple[str, ...] = ()
     max_evictions_per_minute: int = 600
@@ -73,6 +80,26 @@ class Config(_Settings, frozen=True):
     retry_pending_s: int = 300
     stale_after_s: int = 45
     window: int = 512  # unsettled Bindings
+    extenders: tuple[Extender, ...] = ()
 
     def digest(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self)).hexdigest()[:16]
+        return _digest(self)
+
+    @property
+    def view_version(self) -> int:
+        """The oldest version of the views that holds all that this config's decisions depend on."""
+        return 2 if any(one.load or one.default_limits or one.gpus or one.plugins for one in self.profiles) else 1
+
+
+# Left out of the digest while unused, so that a config keeps the digest that earlier rounds recorded for it.
+_LATER_KEYS = ("extenders", "plugins", "random_seed", "load", "default_limits", "gpus")
+
+
+@lru_cache(maxsize=16)
+def _digest(config: Config) -> str:
+    plain = msgspec.to_builtins(config)
+    for part in (plain, *plain["profiles"]):
+        for key in _LATER_KEYS:
+            if key in part and part[key] in (None, 0, (), []):
+                del part[key]
+    return hashlib.sha256(msgspec.json.encode(plain)).hexdigest()[:16]

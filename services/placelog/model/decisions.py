@@ -5,6 +5,9 @@ from typing import Literal, TypeAlias
 from msgspec import field
 
 from placelog.model.base import Record
+from placelog.model.extenders import Call, Question
+from placelog.model.gpu import GpuShare
+from placelog.model.limits import DefaultLimit
 
 
 class Rejection(Record, frozen=True, array_like=True):
@@ -33,6 +36,8 @@ class Explanation(Record, frozen=True):
     candidates: tuple[Candidate, ...] = ()  # the leaders, winner first
     tied: int = 0  # nodes that share the best total
     steps: tuple[Step, ...] = ()
+    calls: tuple[Call, ...] = ()  # every verb of every extender
+    remarks: tuple[str, ...] = ()  # what a plugin wants known, such as that its load samples were stale
 
 
 class Victim(Record, frozen=True):
@@ -62,9 +67,13 @@ class Actual(Record, frozen=True):
     reasons: tuple[str, ...] = ()  # why we find it infeasible
 
 
+# These only put something on record. limited: default limits were set, or could not be. advised: `placelog extender`
+# answered another scheduler. scaling: the autoscaler was asked for a node, or no longer is.
+NoticeResult: TypeAlias = Literal["limited", "advised", "scaling"]
+NOTICE_RESULTS = ("limited", "advised", "scaling")
 # placed: bind to `node`. nominated: evict `victims`, then try `node`. pending, gated, error: not now.
 # shadow: `node` (empty if none fits) is what we would have chosen. external: it was bound with no decision on record.
-Result: TypeAlias = Literal["placed", "nominated", "pending", "gated", "error", "shadow", "external"]
+Result: TypeAlias = Literal["placed", "nominated", "pending", "gated", "error", "shadow", "external"] | NoticeResult
 
 
 class Decision(Record, frozen=True, tag_field="type", tag=True):
@@ -82,6 +91,8 @@ class Decision(Record, frozen=True, tag_field="type", tag=True):
     volumes: tuple[VolumeChoice, ...] = ()
     group: str = ""  # for a gang placed together, the id of its first decision
     actual: Actual | None = None
+    via: str = ""  # the extender that creates the Binding
+    gpus: tuple[GpuShare, ...] = ()
 
     @property
     def id(self) -> str:
@@ -100,7 +111,22 @@ class Repeat(Record, frozen=True, tag_field="type", tag=True):
     uid: str
 
 
-Attempt: TypeAlias = Decision | Repeat
+class Asked(Record, frozen=True, tag_field="type", tag=True):
+    """A pod is parked, holding no room, until the binder has put a question to extenders or has set its limits.
+
+    With neither, it waits for the answers about others of its gang. It adds no row to the history.
+    """
+
+    id: str  # of the command
+    uid: str
+    namespace: str
+    name: str
+    scheduler_name: str
+    question: Question | None = None
+    limits: tuple[DefaultLimit, ...] = ()
+
+
+Attempt: TypeAlias = Decision | Repeat | Asked
 
 
 def decision_seq(decision_or_command_id: str) -> int:

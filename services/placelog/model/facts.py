@@ -7,12 +7,15 @@ import msgspec
 from placelog.model import storage, workloads
 from placelog.model.base import Record
 from placelog.model.config import Config
+from placelog.model.decisions import Explanation, NoticeResult
+from placelog.model.extenders import Answer
+from placelog.model.load import Sample
 from placelog.model.node import Node
 from placelog.model.pod import Pod
 
 FORMAT_VERSION = 1
-# Raised when a view gains a field that decisions depend on; the decider then waits for a sync at that version.
-VIEW_VERSION = 1
+# Raised when a view gains a field that decisions depend on; a decider whose config needs it waits for a sync.
+VIEW_VERSION = 2
 # How long after a ledger restore a Binding that it lacks may land: the binder's backoff, then the server's timeout.
 RESTORE_WAIT_MS = 45_000
 
@@ -126,6 +129,31 @@ class LogBreak(Body, frozen=True):
     void_until_ms: int = 0  # after a ledger restore: Bindings that it lacks may land until then, so no sync counts
 
 
+class Answered(Body, frozen=True):
+    """It precedes its command's outcome in the log. An outcome without it has the question asked again."""
+
+    command_id: str
+    uid: str
+    answer: Answer
+
+
+class Sampled(Body, frozen=True):
+    sample: Sample
+
+
+class Notice(Body, frozen=True):
+    """Something done about a pod that belongs in the history. The next round records it as a decision."""
+
+    result: NoticeResult
+    uid: str
+    namespace: str
+    name: str
+    scheduler_name: str
+    message: str
+    node: str = ""
+    explanation: Explanation | None = None
+
+
 AnyBody: TypeAlias = (
     Upsert
     | Delete
@@ -139,6 +167,9 @@ AnyBody: TypeAlias = (
     | Outcome
     | SetAside
     | LogBreak
+    | Answered
+    | Sampled
+    | Notice
 )
 
 

@@ -1,6 +1,7 @@
 """The scheduling view of a node."""
 
 from placelog.model.base import Record, View
+from placelog.model.gpu import Gpu
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
@@ -21,3 +22,5 @@ class Node(View, frozen=True, kw_only=True):
     unschedulable: bool = False
     allocatable: dict[str, int] = {}  # CPU in millicores; includes "pods"
     images: dict[str, int] = {}  # name to bytes
+    capacity: dict[str, int] = {}  # of CPU and memory, where it differs from `allocatable`
+    gpus: tuple[Gpu, ...] = ()

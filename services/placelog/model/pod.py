@@ -3,11 +3,14 @@
 from typing import Literal
 
 from placelog.model.base import Record, View
+from placelog.model.gpu import GpuNeed, GpuShare
 from placelog.model.node import Taint
 from placelog.model.selectors import NodeAffinity, Selector
 
 DECISION_ANNOTATION = "placelog.io/decision"
+DEFAULTED_ANNOTATION = "placelog.io/defaulted"
 GANG_LABEL = "scheduling.x-k8s.io/pod-group"
+NOT_YET = 2**62  # `bound_ms` of a pod that is placed, and not yet seen bound
 
 
 class Toleration(Record, frozen=True, cache_hash=True):
@@ -64,6 +67,16 @@ class InlineDisk(Record, frozen=True):
     monitors: tuple[str, ...] = ()  # rbd only
 
 
+class Size(Record, frozen=True, array_like=True):
+    """One container's own amounts; 0 where it names none."""
+
+    cpu_request: int = 0
+    memory_request: int = 0
+    cpu_limit: int = 0
+    memory_limit: int = 0
+    init: bool = False
+
+
 class PodSpec(Record, frozen=True):
     """What replicas have in common. CPU is in millicores, every other resource in units; zero amounts are left out."""
 
@@ -89,6 +102,8 @@ class PodSpec(Record, frozen=True):
     gates: tuple[str, ...] = ()
     resource_claims: tuple[str, ...] = ()
     unknown_keys: tuple[str, ...] = ()  # paths without indexes, such as spec.tolerations.newKey
+    sizes: tuple[Size, ...] = ()
+    gpu: GpuNeed | None = None
 
 
 class Owner(Record, frozen=True):
@@ -113,6 +128,9 @@ class Pod(View, frozen=True, kw_only=True):
     unschedulable: bool = False  # PodScheduled=False with reason Unschedulable
     finished: Literal["", "Succeeded", "Failed"] = ""
     finish_reason: str = ""  # status.reason, such as OutOfcpu
+    bound_ms: int = 0  # when PodScheduled turned true, to the second
+    defaulted: str = ""  # from DEFAULTED_ANNOTATION: what placelog changed as the pod was created
+    gpus: tuple[GpuShare, ...] = ()
 
     @property
     def workload(self) -> str:

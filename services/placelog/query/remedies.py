@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from placelog.engine import room
 from placelog.engine.filtering import PluginError
 from placelog.engine.gangs import judge_gang
-from placelog.engine.judging import Judgement, ask_for, judge
+from placelog.engine.judgement import Judgement
+from placelog.engine.judging import ask_for, judge
 from placelog.engine.state import State
 from placelog.ledger.entries import PodEntry
 from placelog.model.pod import Pod

@@ -58,6 +58,7 @@ class Alternative(Sandbox):
             self._own.discard(uid)  # something else bound it, and would have here too
         if known is not None and (uid in self._own or not pod.node):
             pod = replace(pod, node=known.node, decision_id=known.decision_id, nominated_node=known.nominated_node)
+            pod = replace(pod, gpus=known.gpus, bound_ms=known.bound_ms)
         self.tell(Upsert(pod))
 
     def pod_left(self, pod: Pod, evicted: bool) -> None:
@@ -121,7 +122,9 @@ class Alternative(Sandbox):
         self.tell(Delete("Pod", pod.uid))
         if pod.owner is not None and self.places(pod) and not pod.terminating:
             self._own.add(pod.uid)
-            self.tell(Upsert(replace(pod, node="", decision_id="", nominated_node="", started_ms=0)))
+            self.tell(
+                Upsert(replace(pod, node="", decision_id="", nominated_node="", started_ms=0, bound_ms=0, gpus=()))
+            )
         else:
             self._lost.add(pod.uid)
 
@@ -152,4 +155,5 @@ class Alternative(Sandbox):
         if decision.result == "placed":
             for choice in decision.volumes:
                 self._bind_claim(decision, choice)
-            self.tell(Upsert(replace(self.state.pods[decision.uid], node=decision.node, decision_id=decision.id)))
+            bound = replace(self.state.pods[decision.uid], node=decision.node, decision_id=decision.id)
+            self.tell(Upsert(replace(bound, gpus=decision.gpus, bound_ms=self.now_ms)))

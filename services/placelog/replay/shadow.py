@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from placelog.engine.evolve import apply_attempts, evolve
-from placelog.engine.judging import Judgement, ask_for, judge
+from placelog.engine.judgement import Judgement
+from placelog.engine.judging import ask_for, judge
 from placelog.engine.state import State
 from placelog.model import facts
 from placelog.model.decisions import Decision

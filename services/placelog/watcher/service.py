@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 from placelog.kube.kinds import ALL, Kind
@@ -11,6 +11,7 @@ from placelog.kube.port import Kube
 from placelog.ledger.port import Ledger
 from placelog.log.port import Log
 from placelog.model.facts import Heartbeat
+from placelog.model.local import Local
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import Fenced, Unavailable
 from placelog.runtime.retry import Backoff, until_available
@@ -26,10 +27,18 @@ _HEAD_CHECK_S = 1.0
 
 class Watcher:
     def __init__(
-        self, kube: Kube, log: Log, ledger: Ledger, clock: Clock, holder: str, kinds: Sequence[Kind] = ALL
+        self,
+        kube: Kube,
+        log: Log,
+        ledger: Ledger,
+        clock: Clock,
+        holder: str,
+        kinds: Sequence[Kind] = ALL,
+        *,
+        local: Callable[[], Local] = Local,
     ) -> None:
         self._kube, self._log, self._ledger, self._clock = kube, log, ledger, clock
-        self._holder, self._kinds = holder, kinds
+        self._holder, self._kinds, self._local = holder, kinds, local
         self._complaints = Complaints()
         self._followers: list[Follower] = []
         self._heartbeat_due = asyncio.Event()

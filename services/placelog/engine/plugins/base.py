@@ -9,6 +9,7 @@ from placelog.engine.cluster import Cluster
 from placelog.engine.columns import Column, Mask, Rows
 from placelog.model.config import Profile
 from placelog.model.decisions import VolumeChoice
+from placelog.model.gpu import GpuShare
 from placelog.model.pod import Pod
 
 MAX_SCORE = 100
@@ -41,6 +42,7 @@ class Verdict(NamedTuple):
     trial: Callable[[int], Trial] | None = None  # by row; None when the pods on a node make no difference
     pinned: Mask | None = None  # the only nodes to consider; the others are turned down ahead of every filter
     volumes: Callable[[int], tuple[VolumeChoice, ...]] | None = None  # by row: the claims to bind before the pod
+    gpus: Callable[[int], tuple[GpuShare, ...]] | None = None  # by row: the devices that the pod gets
 
     def explain(self, node_code: int) -> list[str]:
         return [reason for index, reason in enumerate(self.reasons) if node_code & code(index)]

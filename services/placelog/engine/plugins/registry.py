@@ -2,6 +2,8 @@
 
 from placelog.engine.plugins import (
     balanced_allocation,
+    gpu_scores,
+    gpu_share,
     image_locality,
     inter_pod_affinity,
     node_affinity,
@@ -16,7 +18,8 @@ from placelog.engine.plugins import (
     volume_restrictions,
     volume_zone,
 )
-from placelog.engine.plugins.base import Filter, Score
+from placelog.engine.plugins.base import Ask, Filter, Score
+from placelog.model.config import Profile
 
 # Raise this with any change that could alter a decision or its explanation: replay verifies only its own version.
 ENGINE_VERSION = "1"
@@ -35,6 +38,7 @@ FILTERS: dict[str, Filter] = {
     "VolumeZone": volume_zone.filter_nodes,
     "PodTopologySpread": pod_topology_spread.filter_nodes,
     "InterPodAffinity": inter_pod_affinity.filter_nodes,
+    "GpuShare": gpu_share.filter_nodes,
 }
 
 SCORES: dict[str, Score] = {
@@ -45,4 +49,18 @@ SCORES: dict[str, Score] = {
     "InterPodAffinity": inter_pod_affinity.score_nodes,
     "NodeResourcesBalancedAllocation": balanced_allocation.score_nodes,
     "ImageLocality": image_locality.score_nodes,
+    **gpu_scores.SCORES,
 }
+
+
+def filter_named(profile: Profile, name: str) -> Filter:
+    return FILTERS[name]
+
+
+def score_named(profile: Profile, name: str) -> Score:
+    return SCORES[name]
+
+
+def remarks(ask: Ask, node: str) -> tuple[str, ...]:
+    """For the decision's explanation. `node` is the one chosen, if any."""
+    return ()

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import fields, replace
 
-from placelog.inputs.config import kube, native, policy
+from placelog.inputs.config import extenders, kube, native, policy
 from placelog.inputs.config.report import Format, LoadedConfig, Remark, Remarks
 from placelog.inputs.documents import Cursor, read_documents
 from placelog.inputs.shapes import describe, unknown
@@ -47,10 +47,11 @@ def read_config(at: Cursor, format: Format | None = None) -> LoadedConfig:
         raise at.error(f"a config must be a mapping of keys to values, not {describe(at.value)}")
     format = format or _format(at)
     remarks = Remarks()
-    config = _READERS[format](at, remarks)
+    config = extenders.apply(_READERS[format](at, remarks), remarks)
     profiles = tuple(_canonical(replace(profile, fit=_canonical(profile.fit))) for profile in config.profiles)
     config = _canonical(replace(config, profiles=profiles))
-    return LoadedConfig(config, format, at.source.name, tuple(sorted(remarks.notes)), tuple(sorted(remarks.unhonoured)))
+    notes, unhonoured = tuple(sorted(remarks.notes)), tuple(sorted(remarks.unhonoured))
+    return LoadedConfig(config, format, at.source.name, notes, unhonoured, remarks.local)
 
 
 def config_schema() -> dict[str, Any]:

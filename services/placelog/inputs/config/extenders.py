@@ -4,6 +4,7 @@ from placelog.inputs.config.report import Remarks
 from placelog.inputs.documents import Cursor
 from placelog.inputs.shapes import ANY, BOOLEAN, NAME, TEXT, integer, list_of, record
 from placelog.inputs.text import printable
+from placelog.model.config import Config
 from placelog.runtime.errors import redact
 
 _VERBS = ("filter", "prioritize", "preempt", "bind")
@@ -31,3 +32,8 @@ def read(at: Cursor, remarks: Remarks) -> None:
         url = extender["urlPrefix"].value
         address = printable((redact(url) if "://" in url else url.rpartition("@")[2]).partition("?")[0])
         remarks.cannot(extender, f"placelog does not call extenders, so {address} ({verbs}) would never be asked")
+
+
+def apply(config: Config, remarks: Remarks) -> Config:
+    """The config with the extenders that `read` put in `remarks.local.endpoints`."""
+    return config

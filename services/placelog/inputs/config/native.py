@@ -1,6 +1,6 @@
 """placelog's own config format. Profile keys at the top level describe the only profile, or defaults for all."""
 
-from placelog.inputs.config import parts
+from placelog.inputs.config import custom, extenders, gpus, limits, load, parts, scale_up
 from placelog.inputs.config.report import Remarks
 from placelog.inputs.documents import Cursor
 from placelog.inputs.shapes import BOOLEAN, NAME, TEXT, Shape, check, integer, list_of, map_of, one_of, record
@@ -38,6 +38,10 @@ _PROFILE = {
     "ignorePreferredTermsOfExistingPods": _about("Skip them for a pod with no preferred terms.", BOOLEAN),
     "minCandidateNodesPercentage": _about("The share of nodes that preemption compares.", integer(0, 100)),
     "minCandidateNodesAbsolute": _about("The fewest nodes that preemption compares.", integer()),
+    **load.PROFILE_KEYS,
+    **custom.PROFILE_KEYS,
+    **limits.PROFILE_KEYS,
+    **gpus.PROFILE_KEYS,
 }
 SHAPE = record(
     apiVersion=one_of("placelog.io/v1"),
@@ -54,6 +58,8 @@ SHAPE = record(
     retryPendingSeconds=_about("A pending pod is tried again after this long, changes or not.", parts.SECONDS),
     staleAfterSeconds=_about("Scheduling pauses when the pod or node watch is silent this long.", integer(30, 86_400)),
     window=_about("The most Bindings that may be unsettled at once.", integer(1, 1_000_000)),
+    extenders=_about("Extenders to call, as in a KubeSchedulerConfiguration.", extenders.SHAPE),
+    **scale_up.KEYS,
 )
 
 
@@ -64,6 +70,8 @@ def read(at: Cursor, remarks: Remarks) -> Config:
     profiles = tuple(_profile(entry, at, remarks) for entry in entries)
     parts.distinct(e["schedulerName"].holding(p.scheduler_name) for e, p in zip(entries, profiles, strict=True))
     initial_s, longest_s = parts.backoff(at["initialBackoffSeconds"], at["maxBackoffSeconds"])
+    extenders.read(at["extenders"], remarks)
+    scale_up.read(at, remarks)
     return Config(
         profiles=profiles,
         allowed_unknown_keys=parts.distinct(at["allowedUnknownKeys"]),
@@ -82,9 +90,9 @@ def _profile(entry: Cursor, top: Cursor, remarks: Remarks) -> Profile:
     filters = parts.distinct(keys["filters"]) if keys["filters"].present else DEFAULT_FILTERS
     weights = ((name, keys["scores"][name].get(weight)) for name, weight in DEFAULT_SCORES)
     labels = {key: value or "" for key, value in keys["nodeSelector"].get({}).items()}
-    limits = {key: keys[key].value for key in ("minCandidateNodesPercentage", "minCandidateNodesAbsolute")}
-    percentage, absolute = parts.candidate_limits(entry.holding(limits))
-    return Profile(
+    candidates = {key: keys[key].value for key in ("minCandidateNodesPercentage", "minCandidateNodesAbsolute")}
+    percentage, absolute = parts.candidate_limits(entry.holding(candidates))
+    profile = Profile(
         scheduler_name=parts.scheduler_name(keys["schedulerName"], default.scheduler_name),
         filters=tuple(name for name in filters if name not in keys["disabledFilters"].get(())),
         scores=tuple((name, weight) for name, weight in weights if weight),
@@ -101,6 +109,9 @@ def _profile(entry: Cursor, top: Cursor, remarks: Remarks) -> Profile:
         namespaces=parts.distinct(keys["namespaces"]),
         node_selector=selector_of(labels) + parts.requirements(keys["nodeSelectorExpressions"]),
     )
+    for feature in (load, gpus, custom, limits):
+        profile = feature.apply(profile, keys, remarks)
+    return profile
 
 
 def _fit(keys: dict[str, Cursor], remarks: Remarks) -> FitArgs:

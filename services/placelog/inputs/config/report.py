@@ -5,6 +5,7 @@ from typing import Literal, TypeAlias
 
 from placelog.inputs.documents import Cursor
 from placelog.model.config import Config
+from placelog.model.local import Local
 from placelog.runtime.errors import BadInput
 
 Format: TypeAlias = Literal["placelog", "KubeSchedulerConfiguration", "Policy"]
@@ -27,6 +28,7 @@ class LoadedConfig:
     source: str
     notes: tuple[Remark, ...] = ()  # accepted, but without effect here
     unhonoured: tuple[Remark, ...] = ()  # would change placements, and placelog cannot do it
+    local: Local = field(default_factory=Local, repr=False)
 
     def require_honoured(self) -> Config:
         """The config, for a caller that must not schedule by less than the file asks."""
@@ -40,6 +42,7 @@ class LoadedConfig:
 class Remarks:
     notes: set[Remark] = field(default_factory=set)
     unhonoured: set[Remark] = field(default_factory=set)
+    local: Local = field(default_factory=Local)
 
     def note(self, at: Cursor, message: str) -> None:
         self.notes.add(Remark(at.line, at.dotted, message))

@@ -26,6 +26,7 @@ class _Image(Wire, frozen=True):
 
 class _Status(Wire, frozen=True):
     allocatable: Amounts = {}
+    capacity: Amounts = {}
     images: tuple[_Image, ...] = ()
 
 
@@ -40,12 +41,17 @@ _NODE = Reader(_Node)
 
 def read_node(raw: Json) -> Node:
     node = _NODE.read(raw)
+    allocatable = unit_amounts(node.status.allocatable, "status.allocatable")
+    capacity = unit_amounts(node.status.capacity, "status.capacity")
     return Node(
         uid=node.metadata.uid,
         name=node.metadata.name,
         labels=by_key(node.metadata.labels),
         taints=tuple(Taint(taint.key, taint.effect, taint.value) for taint in node.spec.taints),
         unschedulable=node.spec.unschedulable,
-        allocatable=unit_amounts(node.status.allocatable, "status.allocatable"),
+        allocatable=allocatable,
         images=by_key({name: image.size_bytes for image in node.status.images for name in image.names}),
+        capacity={
+            name: capacity[name] for name in ("cpu", "memory") if capacity.get(name, 0) > allocatable.get(name, 0)
+        },
     )

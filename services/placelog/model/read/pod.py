@@ -5,13 +5,14 @@ from typing import Literal
 from placelog.model.pod import HostPort, Owner, Pod, PodSpec, PodTerm
 from placelog.model.read import constraints
 from placelog.model.read.pod_wire import WirePod, WirePodSpec
-from placelog.model.read.requests import effective_requests
+from placelog.model.read.requests import effective_requests, sizes
 from placelog.model.read.selectors import check_known
 from placelog.model.read.volumes import claims
 from placelog.model.read.wire import Json, Reader, by_key, to_ms
 from placelog.model.selectors import selector_of
 
 _POD = Reader(WirePod)
+_LONGEST_NOTE = 500  # anyone can write an annotation
 _FINISHED: dict[str, Literal["Succeeded", "Failed"]] = {"Succeeded": "Succeeded", "Failed": "Failed"}
 
 
@@ -22,6 +23,7 @@ def read_pod(raw: Json) -> Pod:
     owner = meta.controller()
     conditions = [(condition.type, condition.status, condition.reason) for condition in status.conditions]
     finished = status.phase in _FINISHED
+    scheduled = [one for one in status.conditions if (one.type, one.status) == ("PodScheduled", "True")]
     return Pod(
         uid=meta.uid,
         name=meta.name,
@@ -39,6 +41,8 @@ def read_pod(raw: Json) -> Pod:
         unschedulable=("PodScheduled", "False", "Unschedulable") in conditions,
         finished=_FINISHED[status.phase] if finished else "",
         finish_reason=status.reason if finished else "",
+        bound_ms=to_ms(scheduled[0].last_transition_time) if scheduled else 0,
+        defaulted=meta.annotations.defaulted[:_LONGEST_NOTE],
     )
 
 
@@ -76,6 +80,7 @@ def _spec(pod: WirePod, unknown: set[str]) -> PodSpec:
         gates=tuple([gate.name for gate in spec.scheduling_gates]),
         resource_claims=tuple([claim.name for claim in spec.resource_claims]),
         unknown_keys=tuple(sorted(unknown)),
+        sizes=sizes(spec),
     )
 
 

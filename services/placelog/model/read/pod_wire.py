@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec import Raw, field
 
-from placelog.model.pod import DECISION_ANNOTATION
+from placelog.model.pod import DECISION_ANNOTATION, DEFAULTED_ANNOTATION
 from placelog.model.read.constraints import WireAffinity, WireSpread, WireToleration
 from placelog.model.read.volumes import PodVolume
 from placelog.model.read.wire import Amounts, Closed, Int32, Meta, Wire
@@ -14,6 +14,7 @@ _UNREAD = Raw(b"null")
 
 class _Resources(Wire, frozen=True):
     requests: Amounts = {}
+    limits: Amounts = {}
 
 
 class _Port(Wire, frozen=True):
@@ -94,6 +95,7 @@ class _Condition(Wire, frozen=True):
     type: str = ""
     status: str = ""
     reason: str = ""
+    last_transition_time: datetime | None = None
 
 
 class WirePodStatus(Wire, frozen=True):
@@ -108,6 +110,7 @@ class WirePodStatus(Wire, frozen=True):
 
 class _Annotations(Wire, frozen=True):
     decision_id: str = field(name=DECISION_ANNOTATION, default="")
+    defaulted: str = field(name=DEFAULTED_ANNOTATION, default="")
 
 
 class _PodMeta(Meta, frozen=True):

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple, TypeAlias
 
+from placelog.model.pod import Size
 from placelog.model.read.pod_wire import Container, ContainerStatus, WirePodSpec, WirePodStatus
 from placelog.model.read.wire import in_units, milli_amounts
 
@@ -46,6 +47,18 @@ def effective_requests(spec: WirePodSpec, status: WirePodStatus) -> Requests:
         _differences(placed, effective),
         _differences(incoming, effective),
     )
+
+
+def sizes(spec: WirePodSpec) -> tuple[Size, ...]:
+    found = []
+    for key, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
+        for index, container in enumerate(containers):
+            path, resources = f"spec.{key}[{index}]", container.resources
+            asked = in_units(_asked(container, path))
+            most = in_units(milli_amounts(resources.limits, f"{path}.resources.limits")) if resources else {}
+            amounts = asked.get("cpu", 0), asked.get("memory", 0), most.get("cpu", 0), most.get("memory", 0)
+            found.append(Size(*amounts, init=key != "containers" and not container.is_sidecar))
+    return tuple(found)
 
 
 def _asked(container: Container, path: str) -> _Milli:

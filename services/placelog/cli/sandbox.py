@@ -1,0 +1,6 @@
+"""`placelog sandbox`."""
+
+
+def sandbox() -> None:
+    """Serve the API and web page on a simulated cluster."""
+    raise NotImplementedError

@@ -1,0 +1,6 @@
+"""`placelog webhook`."""
+
+
+def webhook() -> None:
+    """Serve the admission webhook."""
+    raise NotImplementedError

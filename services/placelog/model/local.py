@@ -1,0 +1,14 @@
+"""The part of a config that stays in each process: decisions do not depend on it, and it may hold credentials."""
+
+from dataclasses import dataclass
+
+from placelog.model.endpoints import Endpoint
+from placelog.model.load import LoadSource
+from placelog.model.scale_up import ScaleUp
+
+
+@dataclass
+class Local:
+    endpoints: tuple[Endpoint, ...] = ()
+    load_sources: tuple[LoadSource, ...] = ()
+    scale_up: ScaleUp | None = None
