@@ -13,6 +13,7 @@ from placelog.engine.plugins import (
     node_unschedulable,
     node_volume_limits,
     pod_topology_spread,
+    random_choice,
     taint_toleration,
     volume_binding,
     volume_restrictions,
@@ -49,6 +50,7 @@ SCORES: dict[str, Score] = {
     "InterPodAffinity": inter_pod_affinity.score_nodes,
     "NodeResourcesBalancedAllocation": balanced_allocation.score_nodes,
     "ImageLocality": image_locality.score_nodes,
+    "Random": random_choice.score_nodes,
     **gpu_scores.SCORES,
 }
 

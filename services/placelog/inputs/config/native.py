@@ -12,15 +12,20 @@ def _about(description: str, shape: Shape) -> Shape:
     return {"description": description} | shape
 
 
+_SCORES = (*dict(DEFAULT_SCORES), "Random")
 _FILTERS = list_of(one_of(*DEFAULT_FILTERS))
 _PROFILE = {
     "schedulerName": _about("Pods with this spec.schedulerName use the profile.", NAME),
-    "strategy": _about("How NodeResourcesFit scores a node.", parts.STRATEGY),
+    "strategy": _about(
+        "How NodeResourcesFit scores a node, or Random to score by chance alone.",
+        one_of(*parts.STRATEGY["enum"], "Random"),
+    ),
+    "seed": _about("Another seed gives Random other draws.", integer(0, 2**63 - 1)),
     "resources": _about("The resources that the strategy counts, with weights.", map_of(integer(1, 100))),
     "shape": _about("The curve of RequestedToCapacityRatio.", parts.CURVE),
     "scores": _about(
         "Weights that replace the defaults; 0 turns a score off.",
-        record(**{name: integer(0, parts.MAX_WEIGHT) for name, _ in DEFAULT_SCORES}),
+        record(**{name: integer(0, parts.MAX_WEIGHT) for name in _SCORES}),
     ),
     "filters": _about("The filters to run, in order. All of them by default.", _FILTERS),
     "disabledFilters": _about("Filters to leave out.", _FILTERS),
@@ -88,14 +93,18 @@ def _profile(entry: Cursor, top: Cursor, remarks: Remarks) -> Profile:
     keys = {key: entry[key] if entry[key].present or not top[key].present else top[key] for key in _PROFILE}
     default = Profile()
     filters = parts.distinct(keys["filters"]) if keys["filters"].present else DEFAULT_FILTERS
-    weights = ((name, keys["scores"][name].get(weight)) for name, weight in DEFAULT_SCORES)
+    usual = {"Random": 1} if keys["strategy"].value == "Random" else dict(DEFAULT_SCORES)
+    weights = {name: keys["scores"][name].get(usual.get(name, 0)) for name in _SCORES}
+    if keys["seed"].present and not weights["Random"]:
+        remarks.note(keys["seed"], "only Random uses a seed")
     labels = {key: value or "" for key, value in keys["nodeSelector"].get({}).items()}
     candidates = {key: keys[key].value for key in ("minCandidateNodesPercentage", "minCandidateNodesAbsolute")}
     percentage, absolute = parts.candidate_limits(entry.holding(candidates))
     profile = Profile(
         scheduler_name=parts.scheduler_name(keys["schedulerName"], default.scheduler_name),
         filters=tuple(name for name in filters if name not in keys["disabledFilters"].get(())),
-        scores=tuple((name, weight) for name, weight in weights if weight),
+        scores=tuple((name, weight) for name, weight in weights.items() if weight),
+        random_seed=keys["seed"].get(0) if weights["Random"] else 0,
         preemption=keys["preemption"].get(default.preemption),
         gangs=keys["gangs"].get(default.gangs),
         fit=_fit(keys, remarks),
@@ -121,7 +130,7 @@ def _fit(keys: dict[str, Cursor], remarks: Remarks) -> FitArgs:
         remarks.note(keys["shape"], f"{strategy} has no shape; only RequestedToCapacityRatio uses one")
     resources = tuple(sorted((name, weight or 1) for name, weight in keys["resources"].get({}).items()))
     return FitArgs(
-        strategy=strategy,
+        strategy=FitArgs().strategy if strategy == "Random" else strategy,
         resources=resources or FitArgs().resources,
         shape=parts.curve(keys["shape"]) if curved else (),
         ignored_resources=parts.distinct(keys["ignoredResources"]),

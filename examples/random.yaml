@@ -1,0 +1,3 @@
+schedulerName: my-scheduler
+strategy: Random
+seed: 7
