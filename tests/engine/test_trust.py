@@ -4,7 +4,8 @@ import pytest
 
 from placelog.engine.plugins.registry import FILTERS, SCORES
 from placelog.model import facts
-from placelog.model.config import Config
+from placelog.model.config import Config, Profile
+from placelog.model.limits import DefaultLimit
 from tests.engine.driver import KINDS, Live, placements, results
 from tests.engine.manifests import affinity, member, resident
 from tests.support.objects import node, pod
@@ -48,13 +49,15 @@ def test_nothing_is_decided_during_a_list_of_pods_or_nodes(kind):
     assert placements(live.settle()) == {"p": "n"}
 
 
-def test_a_list_by_an_older_watcher_is_not_enough():
-    live = Live(node("n"), pod("p"))
-    live.watch(facts.SyncBegin("Pod", facts.VIEW_VERSION - 1))
+def test_a_list_by_an_older_watcher_is_not_enough_for_a_config_that_needs_newer_views():
+    live = Live(node("n"), pod("p"), profiles=(Profile(default_limits=(DefaultLimit("cpu", 1000),)),))
+    live.watch(facts.SyncBegin("Pod", 1))
     live.add(pod("p"))
     live.watch(facts.SyncEnd("Pod"))
     assert live.round() == []
     assert "upgraded watcher" in live.state.holdup(live.now_ms)
+    live.configure(Config())
+    assert placements(live.settle()) == {"p": "n"}
 
 
 @pytest.mark.parametrize("kind", ["Pod", "Node"])

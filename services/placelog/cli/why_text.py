@@ -5,7 +5,17 @@ from datetime import datetime
 
 from placelog.cli.output import print_line, print_table
 from placelog.cli.rows import Columns, to_the_second
-from placelog.query.answers import Actual, Candidate, Freshness, Namesake, NodeTable, NodeVerdict, Remedies, Why
+from placelog.query.answers import (
+    Actual,
+    Candidate,
+    ExtenderCall,
+    Freshness,
+    Namesake,
+    NodeTable,
+    NodeVerdict,
+    Remedies,
+    Why,
+)
 from placelog.query.words import count, some
 from placelog.runtime.text import duration
 
@@ -35,6 +45,7 @@ _SHORT_NAMES = {
 def print_why(answer: Why, remedies: Remedies | None = None) -> None:
     print_stage(answer)
     print_decision(answer)
+    _print_notices(answer)
     if remedies is not None:
         print_remedies(remedies)
     print_freshness(answer.freshness)
@@ -76,9 +87,13 @@ def print_decision(answer: Why) -> None:
     print_line()
     heading = f"Decision {answer.id} at {to_the_second(answer.time)} ({'; '.join(filter(None, remarks))})"
     print_line(f"{heading}: {outcome}" + (f" ({answer.outcome_message})" if answer.outcome_message else ""), "bold")
-    if answer.reconstructed:
+    if answer.reconstructed and outcome != "advised":
         print_line(f"Reconstructed in shadow mode: {answer.scheduler} decides, and this is what placelog would do.")
     print_line(answer.message)
+    if answer.gpus:
+        print_line(f"On GPU {', '.join(answer.gpus)}")
+    for remark in answer.remarks:
+        print_line(remark, "yellow")
     if answer.actual is not None:
         print_line(_how_it_ranked(answer.actual, answer), "" if answer.actual.rank else "yellow")
     _print_scores(_contestants(answer))
@@ -89,6 +104,7 @@ def print_decision(answer: Why) -> None:
             ("NODES", "RULED OUT BY", "REASON"), [(f"{one.nodes:,}", one.plugin, one.reason) for one in ruled_out]
         )
     _print_victims(answer)
+    _print_extenders(answer)
     _print_skipped(answer)
 
 
@@ -134,6 +150,31 @@ def _print_victims(answer: Why) -> None:
         print_line(f"  {victim.pod} (priority {victim.priority}{budget})")
     if answer.hidden_victims:
         print_line(f"  {count(answer.hidden_victims, 'pod')} of other namespaces")
+
+
+def _print_extenders(answer: Why) -> None:
+    if answer.extenders:
+        print_line()
+        rows = [[call.extender, call.verb, _what_came_of(call)] for call in answer.extenders]
+        Columns(["EXTENDER", "VERB", "RESULT"], cut=False).print(rows)
+
+
+def _what_came_of(call: ExtenderCall) -> str:
+    if call.skipped:
+        return f"skipped: {call.skipped}"
+    if call.verb == "bind":  # it is called only after the decision
+        return call.answer
+    return f"{'failed' if call.failed else 'called'} ({call.took_ms} ms): {call.answer}"
+
+
+def _print_notices(answer: Why) -> None:
+    notices = [notice for notice in answer.notices if notice.id != answer.id]
+    if notices:
+        print_line()
+    for notice in notices:
+        print_line(
+            f"{notice.kind.capitalize()} {_ago(notice.time, answer.freshness.now)} ({notice.id}): {notice.message}"
+        )
 
 
 def _print_skipped(answer: Why) -> None:

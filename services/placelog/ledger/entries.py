@@ -6,14 +6,14 @@ from typing import Literal, TypeAlias
 from msgspec import Struct
 
 from placelog.model.commands import Command
-from placelog.model.decisions import Decision
+from placelog.model.decisions import Decision, NoticeResult
 from placelog.model.facts import Mode, Role
 from placelog.model.notes import Settlement
 from placelog.model.rounds import Position
 from placelog.model.selectors import Selector
 
 HistoryOutcome: TypeAlias = Literal[
-    "binding", "preempting", "pending", "gated", "error", "shadow", "external", Settlement
+    "binding", "preempting", "pending", "gated", "error", "shadow", "external", Settlement, NoticeResult
 ]
 # finished: it has an outcome that the decider has yet to settle.
 CommandState: TypeAlias = Literal["queued", "claimed", "finished"]

@@ -12,6 +12,7 @@ from placelog.ledger.entries import DecisionEntry, HistoryEntry, HistoryFilter
 from placelog.ledger.notes import parse_decision_id
 from placelog.ledger.tables import BLOCK_SEQS, clusters, decisions, pods
 from placelog.ledger.text import escape
+from placelog.model.decisions import NOTICE_RESULTS
 from placelog.model.selectors import Requirement
 from placelog.runtime.errors import BadInput
 
@@ -54,14 +55,18 @@ def decision(session: Session, cluster: int, decision_id: str) -> DecisionEntry 
     return None if row is None else DecisionEntry(_entry(row), codec.decision_of(row))
 
 
-def decisions_of(session: Session, cluster: int, uid: str, limit: int) -> list[DecisionEntry]:
+def decisions_of(session: Session, cluster: int, uid: str, limit: int, notices: bool | None) -> list[DecisionEntry]:
     query = select(decisions).where(_d.cluster + 0 == cluster, _d.uid == uid).order_by((_d.seq + 0).desc())
+    if notices is not None:
+        query = query.where(_d.result.in_(NOTICE_RESULTS) if notices else _d.result.not_in(NOTICE_RESULTS))
     return [DecisionEntry(_entry(row), codec.decision_of(row)) for row in session.execute(query.limit(at_most(limit)))]
 
 
 def latest_seq(cluster: int, uid: ColumnElement[str]) -> ColumnElement[int]:
-    other = decisions.alias("other")
-    return select(func.max(other.c.seq + 0)).where(other.c.cluster + 0 == cluster, other.c.uid == uid).scalar_subquery()
+    """A notice says nothing of where the pod stands, so it is never the latest decision."""
+    other = decisions.alias("other").c
+    its = (other.cluster + 0 == cluster, other.uid == uid, other.result.not_in(NOTICE_RESULTS))
+    return select(func.max(other.seq + 0)).where(*its).scalar_subquery()
 
 
 def entries_by_seq(session: Session, cluster: int, seqs: Iterable[int]) -> dict[int, HistoryEntry]:

@@ -40,9 +40,9 @@ class Reader:
     async def decision(self, decision_id: str) -> DecisionEntry | None:
         return await self._read(history.decision, decision_id)
 
-    async def decisions_of(self, uid: str, limit: int = 0) -> list[DecisionEntry]:
-        """Newest first."""
-        return await self._read(history.decisions_of, uid, limit)
+    async def decisions_of(self, uid: str, limit: int = 0, *, notices: bool | None = None) -> list[DecisionEntry]:
+        """Newest first. `notices` asks for only the notices, or for none of them."""
+        return await self._read(history.decisions_of, uid, limit, notices)
 
     async def pod(self, uid: str) -> PodEntry | None:
         return await self._read(timelines.pod, uid)

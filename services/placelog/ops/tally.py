@@ -8,7 +8,7 @@ from prometheus_client import Histogram
 
 from placelog.engine.state import State
 from placelog.ledger.port import Commit
-from placelog.model.decisions import Attempt, Decision
+from placelog.model.decisions import NOTICE_RESULTS, Asked, Attempt, Decision
 from placelog.model.notes import DecisionSettled, Note, PodBound, PodGone, PodSeen
 from placelog.ops.metrics import QUEUES, DeciderMetrics
 
@@ -64,7 +64,10 @@ class Tally:
             for attempt in sealed.attempts:
                 if isinstance(attempt, Decision):
                     metrics.decisions.labels(attempt.result).inc()
-                if self._state.mode == "live":
+                aside = isinstance(attempt, Asked) or (
+                    isinstance(attempt, Decision) and attempt.result in NOTICE_RESULTS
+                )
+                if self._state.mode == "live" and not aside:
                     self._attempted(attempt, sealed.start.time_ms, now_ms)
 
     def sample(self, now_ms: int) -> None:

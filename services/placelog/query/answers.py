@@ -89,6 +89,24 @@ class Step(Answer, frozen=True):
     skipped: str  # the cause; empty if the step ran
 
 
+class ExtenderCall(Answer, frozen=True):
+    extender: str
+    verb: str
+    skipped: str  # the cause; empty if it was called
+    took_ms: int
+    answer: str
+    failed: bool
+
+
+class Notice(Answer, frozen=True):
+    """Something else that placelog did about the pod."""
+
+    id: str
+    time: str
+    kind: str  # limited, advised or scaling
+    message: str
+
+
 class Victim(Answer, frozen=True):
     pod: str
     uid: str
@@ -155,6 +173,10 @@ class Why(Answer, frozen=True):
     actual: Actual | None = None
     seen: str | None = None  # when placelog first saw the pod
     latest: bool = True  # false if the pod has a later decision
+    extenders: list[ExtenderCall] = []  # every verb of every extender
+    remarks: list[str] = []
+    gpus: list[str] = []  # the ids of the shared devices that it was given
+    notices: list[Notice] = []  # about the pod, whichever decision is shown; the newest few, oldest first
 
 
 class Objection(Answer, frozen=True):

@@ -105,8 +105,10 @@ def _subject(body: model.AnyBody) -> _Subject:
             return _Subject(body.kind, body.namespace, body.name, body.uid)
         case model.SyncBegin() | model.SyncKeep() | model.SyncEnd():
             return _Subject(body.kind)
-        case model.Outcome():
+        case model.Outcome() | model.Answered():
             return _Subject(uid=body.uid)
+        case model.Notice():
+            return _Subject("Pod", body.namespace, body.name, body.uid)
     return _Subject()
 
 
@@ -140,6 +142,12 @@ def _summary(body: model.AnyBody) -> str:
             return f"command {body.command_id}: {body.result}" + (f" ({body.message})" if body.message else "")
         case model.Unreadable() | model.SetAside():
             return body.error
+        case model.Answered(_, _, answer):
+            return "; ".join(f"{call.extender} {call.verb}: {call.answer}" for call in answer.calls) or answer.error
+        case model.Notice():
+            return f"{body.result}: {body.message}"
+        case model.Sampled(sample):
+            return sample.metric
         case model.SyncKeep():
             return f"{len(body.uids):,} unchanged"
         case model.SyncEnd():

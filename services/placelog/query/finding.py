@@ -35,7 +35,7 @@ async def find(ledger: Reader, ref: PodRef, visible: Visible) -> Found:
         raise BadInput("name a pod as NAMESPACE/NAME, or give its uid or a decision's id")
     if pod is None or not sees(visible, pod.namespace) or not _is(ref, pod):
         raise NotFound(f"{_described(ref)} is not on record")
-    latest = next(iter(await ledger.decisions_of(pod.uid, 1)), None)
+    latest = next(iter(await ledger.decisions_of(pod.uid, 1, notices=False)), None)
     return Found(pod, asked or latest, latest)
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from placelog.engine import room
+from placelog.engine import extending, room
 from placelog.engine.filtering import PluginError
 from placelog.engine.gangs import judge_gang
 from placelog.engine.judgement import Judgement
@@ -56,6 +56,11 @@ async def remedies(state: State, entry: PodEntry, visible: Visible) -> Remedies:
     if plain.fits:
         if needed:
             return answer([_remedy(_Idea(needed), plain)])
+        if extenders := extending.concerned(ask_for(state, pod), "filter"):
+            names = words.some([extender.name for extender in extenders])
+            return answer(
+                [], f"It passes placelog's filters on {words.count(plain.fits, 'node')}; the rest is up to {names}."
+            )
         return answer([], f"It fits on {words.count(plain.fits, 'node')} as it is, and needs only another try.")
     try:
         ideas = _ideas(*_first_misfit(state, pod, needed), visible)

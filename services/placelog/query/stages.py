@@ -49,7 +49,7 @@ def stage_of(pod: PodEntry, latest: HistoryEntry | None, commands: Sequence[Comm
             detail = f"waiting to be decided again, as its Binding to {latest.node} was {outcome}"
         if setting.troubled("decider")[0]:
             return stage("paused", since_ms, detail, "decider", "watcher")
-        return stage("queued", since_ms, detail, "binder")
+        return stage("queued", since_ms, _awaited(commands) or detail, "binder")
     if outcome == "shadow":
         detail = f"{pod.scheduler_name} has not bound it, although placelog finds room on {latest.node}"
         return stage("other-scheduler", latest.time_ms, detail, "decider", "watcher")
@@ -69,6 +69,15 @@ def stage_of(pod: PodEntry, latest: HistoryEntry | None, commands: Sequence[Comm
     return stage("unschedulable", latest.time_ms, "no node can take it", "decider", "watcher")
 
 
+def _awaited(commands: Sequence[CommandEntry]) -> str:
+    for entry in commands:
+        if entry.command.question is not None:
+            return f"waiting for the answer of {', '.join(entry.command.question.extenders)}"
+        if entry.command.limits:
+            return "waiting for its default limits to be set"
+    return ""
+
+
 def _binding(node: str, commands: Sequence[CommandEntry]) -> tuple[str, tuple[str, ...]]:
     """What the Binding waits for, and the services that must be up for that to happen."""
     by_kind = {entry.command.kind: entry for entry in commands}
@@ -78,6 +87,8 @@ def _binding(node: str, commands: Sequence[CommandEntry]) -> tuple[str, tuple[st
     if bind.state == "finished":
         result = {"done": "accepted", "gone": "too late"}.get(bind.result, bind.result)
         return f"its Binding to {node} was {result}, and the decider has yet to learn of it", ("decider", "binder")
+    if bind.state == "claimed" and bind.command.via:
+        return f"its Binding to {node} is left to {bind.command.via}, which has not created it yet", ("binder",)
     if bind.state == "claimed":
         return f"its Binding to {node} is with the binder, and the API server has not accepted it yet", ("binder",)
     if volumes is not None and volumes.state != "finished":

@@ -3,7 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
-from placelog.engine import room
+from placelog.engine import extending, room
 from placelog.engine.filtering import PluginError
 from placelog.engine.judging import ask_for, obstacle
 from placelog.engine.plugins.base import Ask
@@ -87,6 +87,8 @@ def _notes(state: State, ask: Ask, asked: DecisionEntry | None, placed_by_others
         notes.append(f"The pod is for {pod.spec.scheduler_name}; this is how placelog would judge the nodes.")
     if held := obstacle(state, ask, state.round.time_ms):
         notes.append(f"Whatever the nodes, the pod is held back: {held.explanation.rejections[0].reason}.")
+    if extending.concerned(ask, "filter", "prioritize") and pod.uid not in state.cluster.answers:
+        notes.append("Extenders are not called for this; name a decision to see the nodes with its recorded answers.")
     if nominated := state.nominations.get(pod.uid):
         notes.append(f"A preemption nominated {nominated}, which is taken as soon as it fits, whatever the scores.")
     if room.gang_of(state, pod) and not placed_by_others:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from placelog.ledger.entries import DecisionEntry, HistoryEntry, HistoryFilter, PodEntry
 from placelog.ledger.reader import Reader
+from placelog.model.decisions import NOTICE_RESULTS
 from placelog.query import finding, parsing, words
 from placelog.query.answers import Event, Preemptor, Timeline
 from placelog.query.port import Visible
@@ -57,6 +58,8 @@ def _of_decision(decided: DecisionEntry, visible: Visible) -> Iterator[_Moment]:
         others = f"{words.count(hidden, 'pod')} of other namespaces" if hidden else ""
         evicted = " and ".join(filter(None, (words.some(names, 10), others)))
         kind, text = "preempting", f"makes room on {decision.node} by evicting {evicted}"
+    elif decision.result in NOTICE_RESULTS:
+        text = told(decision.message, visible)
     elif decision.result == "shadow":
         text = f"reconstructed: {text}"
     yield _moment(entry.time_ms, kind, text, entry, entry.node, entry.id)

@@ -6,9 +6,9 @@ from msgspec.structs import replace
 
 from placelog.ledger.entries import DecisionEntry
 from placelog.ledger.reader import Reader
-from placelog.model.decisions import Decision, Explanation
+from placelog.model.decisions import NOTICE_RESULTS, Decision, Explanation
 from placelog.query import finding
-from placelog.query.answers import Actual, Candidate, Rejection, Score, Step, Victim, Why
+from placelog.query.answers import Actual, Candidate, ExtenderCall, Notice, Rejection, Score, Step, Victim, Why
 from placelog.query.finding import Found
 from placelog.query.port import Visible
 from placelog.query.privacy import sees, told
@@ -16,10 +16,13 @@ from placelog.query.stages import Setting, stage_of
 from placelog.query.words import count
 from placelog.runtime.text import iso_time
 
+NOTICES_SHOWN = 5
+
 
 async def why(ledger: Reader, found: Found, setting: Setting, visible: Visible) -> Why:
     pod, asked, latest = found
-    commands = await ledger.commands_of(pod.uid) if latest and latest.entry.outcome == "binding" else []
+    commands = [] if pod.node or pod.gone_ms is not None else await ledger.commands_of(pod.uid)
+    notices = [one.entry for one in reversed(await ledger.decisions_of(pod.uid, NOTICES_SHOWN, notices=True))]
     stage = stage_of(pod, latest.entry if latest else None, commands, setting)
     answer = Why(
         pod=f"{pod.namespace}/{pod.name}",
@@ -35,6 +38,7 @@ async def why(ledger: Reader, found: Found, setting: Setting, visible: Visible) 
         latest=asked is None or latest is None or asked.entry.seq == latest.entry.seq,
         namesakes=await finding.namesakes(ledger, pod),
         preempted_by=await finding.preemptor(ledger, pod, visible),
+        notices=[Notice(one.id, iso_time(one.time_ms), one.outcome, told(one.message, visible)) for one in notices],
     )
     return answer if asked is None else _with_decision(answer, asked, setting.shadow, visible)
 
@@ -63,13 +67,19 @@ def _with_decision(answer: Why, asked: DecisionEntry, shadow: bool, visible: Vis
         repeats=entry.repeats,
         last_tried=iso_time(entry.last_tried_ms),
         reconstructed=shadow,
-        nominated_node="" if placed else decision.node,
+        nominated_node="" if placed or decision.result in NOTICE_RESULTS else decision.node,
         nodes=explanation.nodes,
         feasible=explanation.feasible,
         tied=explanation.tied,
         candidates=[Candidate(one.node, one.total, scores_of(weights, one.scores)) for one in explanation.candidates],
         rejections=[Rejection(one.plugin, told(one.reason, visible), one.nodes) for one in explanation.rejections],
         steps=[Step(one.phase, one.plugin, one.skipped) for one in explanation.steps],
+        extenders=[
+            ExtenderCall(one.extender, one.verb, one.skipped, one.took_ms, one.answer, one.failed)
+            for one in explanation.calls
+        ],
+        remarks=[told(remark, visible) for remark in explanation.remarks],
+        gpus=[share.id for share in decision.gpus],
         victims=victims,
         hidden_victims=len(decision.victims) - len(victims),
         actual=None

@@ -6,7 +6,7 @@ import { Answered, Badge, Empty, Field, NodeLink, PodLink, Table, Time, withValu
 import { go, link, splitPod } from "../route.js";
 
 const PAGE = 50;
-const OUTCOMES = ["bound", "binding", "pending", "preempting", "gated", "error", "refused", "rejected", "withdrawn", "superseded", "gone", "external", "shadow"];
+const OUTCOMES = ["bound", "binding", "pending", "preempting", "gated", "error", "refused", "rejected", "withdrawn", "superseded", "gone", "external", "limited", "advised", "scaling", "shadow"];
 
 function Filters({ params, filtered }) {
   function search(values) {

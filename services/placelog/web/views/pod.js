@@ -15,6 +15,7 @@ function Summary({ why }) {
     ${!why.latest && html`<p class="notice plain"><span>Below is an earlier decision. <a href=${podLink(why.pod, why.uid)}>See the latest</a>.</span></p>`}
     ${why.reconstructed && html`<p class="soft">Reconstructed in shadow mode: ${why.scheduler} did the real work. This is how placelog would decide.</p>`}
     ${why.message !== stage.detail && html`<p class="message">${why.message}</p>`}
+    ${why.remarks.map((remark) => html`<p class="soft">${remark}</p>`)}
     ${why.outcome_message && html`<p class="message">Outcome: ${why.outcome}, ${why.outcome_message}</p>`}
     ${preemptor && html`<p>Preempted by ${preemptor.pod ? html`<${PodLink} ...${preemptor} />` : "a pod of another namespace"} at <${Time} at=${preemptor.time} /> UTC.</p>`}
   </section>`;
@@ -78,11 +79,24 @@ function Steps({ steps }) {
   </details>`;
 }
 
+function Extenders({ calls }) {
+  const result = (call) => {
+    if (call.skipped) return `skipped: ${call.skipped}`;
+    return call.verb === "bind" ? call.answer : `${call.failed ? "failed" : "called"} (${number(call.took_ms)} ms): ${call.answer}`;
+  };
+  return html`<${Card} title="Extenders">
+    <${Table} label="Extenders" headers=${["Extender", "Verb", "Result"]}>
+      ${calls.map((call) => html`<tr class=${call.skipped && "soft"}><td>${call.extender}</td><td>${call.verb}</td><td class="detail">${result(call)}</td></tr>`)}
+    <//>
+  <//>`;
+}
+
 function Details({ why }) {
   const { namespace } = splitPod(why.pod);
   const rows = [
     ["Node", why.bound_to && html`<${NodeLink} node=${why.bound_to} />`],
     ["Nominated", why.nominated_node && html`<${NodeLink} node=${why.nominated_node} />`],
+    ["GPUs", why.gpus.join(", ")],
     ["Workload", why.workload && html`<a href=${link("decisions", { namespace, workload: why.workload })}>${why.workload}</a>`],
     ["Scheduler", why.scheduler],
     ["Decision", why.id && html`<a href=${podLink(why.pod, why.uid, why.id)}>${why.id}</a> at <${Time} at=${why.time} />`],
@@ -106,6 +120,7 @@ function Explained({ why, params }) {
         <${Ranking} why=${why} />
         ${why.rejections.length > 0 && html`<${Rejections} why=${why} />`}
         ${why.victims.length + why.hidden_victims > 0 && html`<${Victims} why=${why} />`}
+        ${why.extenders.length > 0 && html`<${Extenders} calls=${why.extenders} />`}
         <${WhyNot} why=${why} params=${params} />
         ${why.steps.length > 0 && html`<${Steps} steps=${why.steps} />`}
       </div>
