@@ -1,90 +1,115 @@
-"""Drain pending pods onto empty nodes with real kube-scheduler and with placelog, in turn.
+"""Compare real kube-scheduler, placelog on SQLite, placelog on Kafka and Postgres, and a bare binding loop.
 
-Every drain starts from a copy of the same etcd data, under a freshly started API server.
+They take turns on one API server. For each run a contender is started afresh and warmed up; then it is paused, the
+same pods are put in etcd, and the clock runs from its resumption. Exits 1 if a run stalls or places a pod wrongly.
 """
 
 import argparse
-import shutil
-import statistics
+import json
+import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import time
 from contextlib import contextmanager
+from pathlib import Path
 
-from benchmarks.speed import workloads
-from benchmarks.speed.contenders import CONTENDERS, PEER
-from benchmarks.speed.measure import Drain, drain
-from placelog.stack import ApiServer
+from benchmarks.speed.chart import chart
+from benchmarks.speed.cluster import Cluster
+from benchmarks.speed.contenders import CEILING, CONTENDERS, KAFKA
+from benchmarks.speed.measure import drain, latencies_ms
+from benchmarks.speed.report import report
+from benchmarks.speed.workloads import OPENB_FILES, WORKLOADS, Workload, nodes
+from placelog.stack import ApiServer, Kafka, Postgres, running
+
+LATENCY = "latency"
 
 
-def save(apiserver, name):
-    with stopped(apiserver) as data:
-        shutil.copytree(data, data.with_name(name))
+def positive(text):
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
 
 
-def load(apiserver, name):
-    with stopped(apiserver) as data:
-        shutil.rmtree(data)
-        shutil.copytree(data.with_name(name), data)
+def arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--nodes", type=positive, default=5000)
+    parser.add_argument("--pods", type=positive, default=1000, help="measured in each run")
+    parser.add_argument("--runs", type=positive, default=3)
+    parser.add_argument("--samples", type=positive, default=40, help="pods in each run of the latency workload")
+    parser.add_argument("--workloads", nargs="+", choices=[LATENCY, *WORKLOADS], help="by default, all")
+    parser.add_argument("--schedulers", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--openb", type=Path, metavar="DIRECTORY", help=f"holds {' and '.join(OPENB_FILES)}")
+    parser.add_argument(
+        "--out", type=Path, default=Path("dist/speed"), help="the directory for speed.json and speed.svg"
+    )
+    parser.add_argument("--resume", action="store_true", help="keep the runs that speed.json has, and add the rest")
+    args = parser.parse_args()
+    args.workloads = args.workloads or [name for name in (LATENCY, *WORKLOADS) if args.openb or name != "openb"]
+    if "openb" in args.workloads and not (args.openb and all((args.openb / name).is_file() for name in OPENB_FILES)):
+        parser.error(f"--openb must name a directory with {' and '.join(OPENB_FILES)}")
+    settings = {"nodes": args.nodes, "pods": args.pods, "samples": args.samples, "cores": os.cpu_count()}
+    results = {"settings": settings, "drains": {}, "latency_ms": {}}
+    if args.resume and (earlier := args.out / "speed.json").exists():
+        results = json.loads(earlier.read_text())
+        if results["settings"] != settings:
+            parser.error(f"{earlier} was measured with {results['settings']}")
+    return args, results | {"failures": []}
+
+
+def save(results, directory):
+    directory.mkdir(parents=True, exist_ok=True)
+    for name, text in (("speed.json", json.dumps(results, indent=1)), ("speed.svg", chart(results))):
+        (partial := directory / f"{name}.partial").write_text(text)
+        partial.replace(directory / name)
+
+
+def turns(args, workload, results):
+    """The runs still to do. The order rotates, so that nobody always follows the same contender."""
+    done = results["latency_ms"] if workload == LATENCY else results["drains"].get(workload, {})
+    names = [name for name in args.schedulers if (workload, name) != (LATENCY, CEILING)]
+    orders = [[names[(run + at) % len(names)] for at in range(len(names))] for run in range(args.runs)]
+    return [name for run, order in enumerate(orders) for name in order if run >= len(done.get(name, ()))]
 
 
 @contextmanager
-def stopped(apiserver):
-    apiserver.kill()
-    apiserver.etcd.stop()
-    yield apiserver.etcd.directory / "data"
-    apiserver.start()
+def timed(what):
+    began = time.monotonic()
+    yield
+    print(f"{time.strftime('%T')} {what}: {time.monotonic() - began:.1f} s", file=sys.stderr)
 
 
-def report(results):
-    print(
-        "| Workload | Scheduler | Pods/s (range) | vs peer | CPU ms/pod | vs peer | Stores' CPU | API server's CPU "
-        "| Peak MiB | Start-up s | Events |\n|" + "---|" * 11
-    )
-    medians = {key: Drain(*map(statistics.median, zip(*runs, strict=True))) for key, runs in results.items()}
-    for (workload, name), mid in medians.items():
-        peer, rates = medians.get((workload, PEER)), [run.pods_per_s for run in results[workload, name]]
-        speed, cost = (f"{mid[at] / peer[at]:.2f}x" if peer else "" for at in (0, 1))
-        print(
-            f"| {workload} | {name} | {mid.pods_per_s:.0f} ({min(rates):.0f}-{max(rates):.0f}) | {speed} "
-            f"| {mid.cpu_ms:.1f} | {cost} | {mid.store_cpu_ms:.1f} | {mid.server_cpu_ms:.1f} "
-            f"| {mid.peak_mib:.0f} | {mid.startup_s:.1f} | {mid.events:.0f} |"
-        )
+def run_workload(args, workload, cluster, stores, results):
+    if not (names := turns(args, workload, results)):
+        return
+    with timed(f"{workload}, set-up"):
+        cluster.load(Workload(nodes(args.nodes), []) if workload == LATENCY else WORKLOADS[workload](args))
+    for name in names:
+        with timed(f"{workload}, {name}"):
+            try:
+                if workload == LATENCY:
+                    waits = latencies_ms(cluster, CONTENDERS[name], stores, args.samples)
+                    results["latency_ms"].setdefault(name, []).append(waits)
+                else:
+                    run = drain(cluster, CONTENDERS[name], stores)
+                    results["drains"].setdefault(workload, {}).setdefault(name, []).append(run)
+            except (TimeoutError, ValueError) as error:
+                results["failures"].append(f"{workload}, {name}: {error}")
+                print("FAILED", results["failures"][-1], file=sys.stderr)
+        save(results, args.out)
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=5000)
-    parser.add_argument("--pods", type=int, default=5000)
-    parser.add_argument("--runs", type=int, default=3)
-    usual = ["basic", "spread", "anti-affinity"]
-    parser.add_argument("--workloads", nargs="+", choices=workloads.WORKLOADS, default=usual)
-    parser.add_argument("--schedulers", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
-    args = parser.parse_args()
-
-    results = {}
+    args, results = arguments()
     # Without that admission plugin a new node is untainted, which halves the requests needed to load the nodes.
-    with ApiServer(["--disable-admission-plugins=TaintNodesByCondition"]) as apiserver:
-        create(apiserver, workloads.nodes(args.nodes))
-        save(apiserver, "nodes")
-        for index, workload in enumerate(args.workloads):
-            if index:
-                load(apiserver, "nodes")
-            create(apiserver, workloads.WORKLOADS[workload](args.pods))
-            save(apiserver, workload)
-            for turn, name in enumerate(args.schedulers * args.runs):
-                if turn:
-                    load(apiserver, workload)
-                result = drain(apiserver, CONTENDERS[name], args.pods)
-                results.setdefault((workload, name), []).append(result)
-                print(
-                    workload, name, *(f"{key}={value:.1f}" for key, value in result._asdict().items()), file=sys.stderr
-                )
-    report(results)
-
-
-def create(apiserver, manifests):
-    with apiserver.client() as kube, ThreadPoolExecutor(8) as pool:
-        list(pool.map(kube.create, manifests))
+    apiserver = ApiServer(["--disable-admission-plugins=TaintNodesByCondition"])
+    stores = {"kafka": Kafka(), "postgres": Postgres()} if KAFKA in args.schedulers else {}
+    try:
+        with running(apiserver, *stores.values()), apiserver.client() as kube:
+            cluster = Cluster(apiserver, kube)
+            for workload in args.workloads:
+                run_workload(args, workload, cluster, stores, results)
+    finally:
+        print(report(results))
+    sys.exit(1 if results["failures"] else 0)
 
 
 if __name__ == "__main__":

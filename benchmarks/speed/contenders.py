@@ -1,47 +1,73 @@
-"""The schedulers that are compared. Each yields its own process ids, and those of the stores it needs."""
+"""What is compared. Each is started afresh for a run, while Kafka and Postgres stay up."""
 
+import itertools
+import json
+import subprocess
+import sys
 import tempfile
+import uuid
+from collections.abc import Callable, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.speed.workloads import SCHEDULER
-from placelog.stack import Kafka, KubeScheduler, Postgres, running
+from placelog.stack import KubeScheduler
 from tests.support.live import Installation
 
+PEER, SQLITE, KAFKA, CEILING = "kube-scheduler", "placelog-sqlite", "placelog-kafka", "ceiling"
+
+
+class Started(NamedTuple):
+    pids: Sequence[int]
+    go: Callable[[], None] | None = None  # for one that has no watch to tell it of the pods
+
 
 @contextmanager
-def kube_scheduler(apiserver, starting):
-    starting()
-    with KubeScheduler(apiserver, {"profiles": [{"schedulerName": SCHEDULER}]}) as scheduler:
-        yield [scheduler.pid], []
+def _kube_scheduler(cluster, _stores):
+    with KubeScheduler(cluster.apiserver, {"profiles": [{"schedulerName": SCHEDULER}]}) as scheduler:
+        yield Started([scheduler.pid])
 
 
 @contextmanager
-def _installation(apiserver, **stores):
+def _installation(cluster, **stores):
+    name = f"run-{uuid.uuid4().hex[:8]}"  # so that it has Leases and a topic of its own
     with (
         tempfile.TemporaryDirectory() as directory,
-        Installation(Path(directory), apiserver.kubeconfig, scheduler_name=SCHEDULER, **stores) as installation,
+        Installation(Path(directory), cluster.apiserver.kubeconfig, name, scheduler_name=SCHEDULER, **stores) as made,
     ):
-        yield installation
+        yield made
 
 
 @contextmanager
-def placelog_sqlite(apiserver, starting):
-    with _installation(apiserver) as installation:
-        starting()
-        yield [installation.start("run").processes["run"].pid], []
+def _placelog_sqlite(cluster, _stores):
+    with _installation(cluster) as installation:
+        yield Started([installation.start("run").processes["run"].pid])
 
 
 @contextmanager
-def placelog_kafka(apiserver, starting):
-    kafka, postgres = Kafka(), Postgres()
-    with (
-        running(kafka, postgres),
-        _installation(apiserver, log=kafka.url, db=postgres.create_database("placelog")) as installation,
-    ):
-        starting()
-        yield [process.pid for process in installation.start_services().processes.values()], [kafka.pid, postgres.pid]
+def _placelog_kafka(cluster, stores):
+    postgres = stores["postgres"]
+    try:
+        with _installation(cluster, log=stores["kafka"].url, db=postgres.create_database("placelog")) as installation:
+            yield Started([process.pid for process in installation.start_services().processes.values()])
+    finally:
+        postgres.drop_database("placelog")  # or it would be vacuumed during another's run
 
 
-PEER = "kube-scheduler"
-CONTENDERS = {PEER: kube_scheduler, "placelog-kafka": placelog_kafka, "placelog-sqlite": placelog_sqlite}
+@contextmanager
+def _ceiling(cluster, _stores):
+    workload = cluster.workload
+    pods, nodes = ([each["metadata"]["name"] for each in part] for part in (workload.measured, workload.nodes))
+    plan = json.dumps([cluster.apiserver.access, list(zip(pods, itertools.cycle(nodes)))])
+    command = [sys.executable, "-m", "benchmarks.speed.ceiling"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            print(plan, file=process.stdin, flush=True)
+            process.stdout.readline()
+            yield Started([process.pid], lambda: print(file=process.stdin, flush=True))
+        finally:
+            process.kill()
+
+
+CONTENDERS = {PEER: _kube_scheduler, SQLITE: _placelog_sqlite, KAFKA: _placelog_kafka, CEILING: _ceiling}

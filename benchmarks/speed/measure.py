@@ -1,39 +1,30 @@
-"""One drain, as the API server and the operating system saw it."""
+"""One run, as the API server and the operating system saw it."""
 
-import http.client
-import re
-import ssl
-import threading
+import os
+import random
+import signal
 import time
-from contextlib import closing, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
-_STALL_S = 180
-_VERSION = re.compile(rb'"resourceVersion":"(\d+)"')
+from benchmarks.speed.observer import STALL_S, Observer
+from benchmarks.speed.store import EVENTS
+from benchmarks.speed.workloads import MEASURED, small_pod
 
-
-class Drain(NamedTuple):
-    pods_per_s: float
-    cpu_ms: float  # per pod, the scheduler's own processes
-    store_cpu_ms: float
-    server_cpu_ms: float  # kube-apiserver and etcd
-    peak_mib: float
-    startup_s: float
-    events: int
-
-
-def _family(pids):
-    return [member for pid in pids for member in (psutil.Process(pid), *psutil.Process(pid).children(recursive=True))]
+_LOOK_S = 0.05
+_STILL_S = 0.25
+_LOST_AFTER_S = 5.0  # either scheduler may drop Events
+_IDLE_GAP_S = 0.1, 0.2
 
 
 def cpu_seconds(pids):
     total = 0.0
-    for process in _family(pids):
-        with suppress(psutil.NoSuchProcess):
-            total += sum(process.cpu_times()[:4])
+    for parent in map(psutil.Process, pids):
+        for process in (parent, *parent.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                total += sum(process.cpu_times()[:4])
     return total
 
 
@@ -42,64 +33,78 @@ def peak_mib(pids):
     return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
 
 
-class BoundCounter(threading.Thread):
-    """Counts pods as they become bound, from one watch that is the same for every contender."""
-
-    def __init__(self, apiserver, total):
-        super().__init__(daemon=True)
-        self.count, self.total, self.first_at, self.last_at = 0, total, 0.0, time.monotonic()
-        self.began = threading.Event()
-        self._apiserver = apiserver
-        self.start()
-
-    def run(self):
-        url, authority, token = self._apiserver.access
-        tls, version = ssl.create_default_context(cadata=authority), "0"
-        while self.count < self.total:  # the server drops a watch that falls behind
-            with closing(http.client.HTTPSConnection(url.removeprefix("https://"), context=tls)) as connection:
-                path = f"/api/v1/pods?watch=true&resourceVersion={version}&fieldSelector=spec.nodeName!%3D"
-                connection.request("GET", path, headers={"Authorization": f"Bearer {token}"})
-                for line in connection.getresponse():
-                    if not line.startswith(b'{"type":"ADDED"'):
-                        raise RuntimeError(f"unexpected watch event: {line[:300]}")
-                    version = _VERSION.search(line)[1].decode()
-                    self.count, self.last_at = self.count + 1, time.monotonic()
-                    self.first_at = self.first_at or self.last_at
-                    self.began.set()
-                    if self.count == self.total:
-                        break
-
-    def wait_for_all(self):
-        while self.is_alive() and time.monotonic() - self.last_at < _STALL_S:
-            self.join(1)
-        if self.count < self.total:
-            raise SystemExit(f"Only {self.count} of {self.total} pods were bound.")
+def _events_in(store, prefix, expected, patience_s):
+    """Wait until there are enough Events and no more come. Returns when the last one was seen."""
+    count, changed_at = store.count(prefix), time.monotonic()
+    while time.monotonic() - changed_at < (_STILL_S if count >= expected else patience_s):
+        time.sleep(_LOOK_S)
+        if (newer := store.count(prefix)) != count:
+            count, changed_at = newer, time.monotonic()
+    return changed_at
 
 
-def _wait_until_quiet(pids):
-    """Events trail the Bindings, and their cost belongs to the drain."""
-    before = cpu_seconds(pids)
-    for _ in range(120):
-        time.sleep(0.5)
-        before, spent = cpu_seconds(pids), cpu_seconds(pids) - before
-        if spent < 0.04:
-            return
+@contextmanager
+def _warmed_up(cluster, contender, stores):
+    """A contender that has synced, dealt with the pods that were there, and sent their Events."""
+    pending = cluster.reset()
+    with contender(cluster, stores) as started:
+        if started.go is None:
+            _events_in(cluster.store, EVENTS, pending, STALL_S)
+            if cluster.store.count(EVENTS) < pending:
+                raise TimeoutError("the warm-up pods were not all tried")
+        yield started
 
 
-def drain(apiserver, contender, pods):
-    counter, started = BoundCounter(apiserver, pods), []
-    with contender(apiserver, lambda: started.append(time.monotonic())) as (own, stores):
-        groups = own, stores, [apiserver.pid, apiserver.etcd.pid]
-        counter.began.wait(_STALL_S)
-        before, counted = [cpu_seconds(group) for group in groups], counter.count
-        counter.wait_for_all()
-        _wait_until_quiet(own)
-        spent = [
-            1000 * (cpu_seconds(group) - was) / (pods - counted) for group, was in zip(groups, before, strict=True)
-        ]
-        memory = peak_mib(own)
-    with apiserver.client() as kube:
-        page = kube.get("/api/v1/namespaces/default/events?limit=1")
-    events = len(page["items"]) + page["metadata"].get("remainingItemCount", 0)
-    rate = (pods - 1) / (counter.last_at - counter.first_at)
-    return Drain(rate, *spent, memory, counter.first_at - started[0], events)
+@contextmanager
+def _paused(pids):
+    for pid in pids:
+        os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for pid in pids:
+            os.kill(pid, signal.SIGCONT)
+
+
+def drain(cluster, contender, stores):
+    """The pods arrive while the contender is paused, so the clock covers all its work on them and not their making."""
+    apiserver, workload, pods = cluster.apiserver, cluster.workload, len(cluster.workload.measured)
+    with _warmed_up(cluster, contender, stores) as started, Observer(apiserver.access, workload.all_fit) as observer:
+        groups = {"own": started.pids, "apiserver": [apiserver.pid], "etcd": [apiserver.etcd.pid]}
+        groups |= {name: [server.pid] for name, server in stores.items()}
+        with _paused(started.pids):
+            cluster.add_measured_pods()
+            before = {name: cpu_seconds(pids) for name, pids in groups.items()}
+            began = time.monotonic()
+        if started.go:
+            started.go()
+        with cluster.churning():
+            observer.wait_for(pods)
+        settled_s = max(observer.seen_at.values()) - began
+        events_s = _events_in(cluster.store, EVENTS + MEASURED, pods, _LOST_AFTER_S) - began
+        cpu_ms = {f"{name}_cpu_ms": 1000 * (cpu_seconds(pids) - before[name]) / pods for name, pids in groups.items()}
+        memory = peak_mib(started.pids)
+    if started.go is None and (faults := cluster.faults()):
+        raise ValueError("; ".join(faults))
+    return {
+        "pods": pods,
+        "pods_per_s": pods / settled_s,
+        "with_events_per_s": pods / events_s,
+        "events_after_s": events_s - settled_s,
+        "scheduled_events": cluster.store.count_holding(EVENTS + MEASURED, b"Successfully assigned"),
+        "peak_mib": memory,
+        **cpu_ms,
+    }
+
+
+def latencies_ms(cluster, contender, stores, samples):
+    """From sending a pod's creation to seeing it bound, one pod at a time, with random gaps."""
+    gaps, waits = random.Random(1), []
+    with _warmed_up(cluster, contender, stores), Observer(cluster.apiserver.access) as observer:
+        for index in range(samples):
+            time.sleep(gaps.uniform(*_IDLE_GAP_S))
+            name, began = f"{MEASURED}{index}", time.monotonic()
+            cluster.kube.create(small_pod(name))
+            observer.wait_for(index + 1)
+            waits.append(1000 * (observer.seen_at[name] - began))
+    return waits

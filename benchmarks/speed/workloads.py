@@ -1,53 +1,132 @@
-"""The clusters to drain: nodes, and the pods that wait for them."""
+"""The workloads, after those of Kubernetes' scheduler_perf: nodes, the pods already there, and the pods to measure."""
 
 import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+from placelog.sim.openb import openb_manifests
 from tests.support.objects import node, pod
 
 ZONE = "topology.kubernetes.io/zone"
 HOSTNAME = "kubernetes.io/hostname"
 SCHEDULER = "benchmark"
+# A pod's name begins with its part in the run.
+MEASURED, BACKGROUND, WARM_UP, CHURN = "measured-", "background-", "warm-up-", "churn-"
+URGENT = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "urgent"}, "value": 10}
+OPENB_FILES = "openb_node_list_all_node.csv", "openb_pod_list_default.csv"
 
 _PEERS = {"matchLabels": {"app": "web"}}
+_TWO_ZONES = ["zone-0", "zone-1"]
+_UNSCHEDULABLE = 1000
+
+
+class Workload(NamedTuple):
+    nodes: Sequence[dict]
+    measured: Sequence[dict]
+    background: Sequence[dict] = ()
+    rule: Callable[[list[dict]], bool] = lambda _: True  # given the labels of each bound pod's node
+    all_fit: bool = True
+    churn: bool = False
 
 
 def nodes(count):
     return [node(f"node-{index}", "4", "32Gi", {ZONE: f"zone-{index % 3}"}) for index in range(count)]
 
 
-def _replicas(count, **spec):
-    return [
-        pod(f"pod-{index}", "default", "100m", "500Mi", SCHEDULER, {"app": "web"}, **spec) for index in range(count)
+def small_pod(name):
+    return pod(name, "default", "10m", "10Mi", SCHEDULER)
+
+
+def oversized_pod(name):
+    return pod(name, "default", "9", "500Mi", SCHEDULER)
+
+
+def _replicas(size, rule=lambda _: True, **spec):
+    pods = [
+        pod(f"{MEASURED}{index}", "default", "100m", "500Mi", SCHEDULER, {"app": "web"}, **spec)
+        for index in range(size.pods)
     ]
+    return Workload(nodes(size.nodes), pods, rule=rule)
 
 
-def _spread(count, when):
-    rule = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": when, "labelSelector": _PEERS}
-    return _replicas(count, topologySpreadConstraints=[rule])
+def _required(size, kind, terms, rule):
+    return _replicas(size, rule, affinity={kind: {"requiredDuringSchedulingIgnoredDuringExecution": terms}})
 
 
-def _required(count, kind, terms):
-    return _replicas(count, affinity={kind: {"requiredDuringSchedulingIgnoredDuringExecution": terms}})
+def _counts(places, key):
+    return Counter(labels[key] for labels in places)
 
 
-def _all_different(count):
+def _node_affinity(size):
+    terms = {"nodeSelectorTerms": [{"matchExpressions": [{"key": ZONE, "operator": "In", "values": _TWO_ZONES}]}]}
+    return _required(size, "nodeAffinity", terms, lambda places: set(_counts(places, ZONE)) <= set(_TWO_ZONES))
+
+
+def _spread(size, when):
+    def is_even(places):
+        counts = [_counts(places, ZONE)[f"zone-{index}"] for index in range(3)]
+        return when == "ScheduleAnyway" or max(counts) - min(counts) <= 1
+
+    constraint = {"maxSkew": 1, "topologyKey": ZONE, "whenUnsatisfiable": when, "labelSelector": _PEERS}
+    return _replicas(size, is_even, topologySpreadConstraints=[constraint])
+
+
+def _affinity(size):
+    terms = [{"topologyKey": ZONE, "labelSelector": _PEERS}]
+    return _required(size, "podAffinity", terms, lambda places: len(_counts(places, ZONE)) == 1)
+
+
+def _anti_affinity(size):
+    terms = [{"topologyKey": HOSTNAME, "labelSelector": _PEERS}]
+    apart = _required(size, "podAntiAffinity", terms, lambda places: len(_counts(places, HOSTNAME)) == len(places))
+    return apart._replace(measured=apart.measured[: size.nodes])
+
+
+def _preemption(size):
+    """Every node is full with one victim. A quarter as many pods are measured, as each takes several requests."""
+    victims = [
+        pod(f"{BACKGROUND}{at}", "default", "3", "500Mi", SCHEDULER, node=f"node-{at}", terminationGracePeriodSeconds=0)
+        for at in range(size.nodes)
+    ]
+    urgent = [
+        pod(f"{MEASURED}{index}", "default", "3", "500Mi", SCHEDULER, priorityClassName="urgent")
+        for index in range(max(1, min(size.pods // 4, size.nodes)))
+    ]
+    return Workload(nodes(size.nodes), urgent, victims)
+
+
+def _churn(size):
+    stuck = [oversized_pod(f"{BACKGROUND}{index}") for index in range(min(_UNSCHEDULABLE, size.nodes))]
+    return _replicas(size)._replace(background=stuck, churn=True)
+
+
+def _all_different(size):
     sizes = random.Random(1)
-    return [
-        pod(f"pod-{index}", "default", f"{sizes.randrange(50, 900)}m", f"{100 + index}Mi", SCHEDULER)
-        for index in range(count)
+    pods = [
+        pod(f"{MEASURED}{index}", "default", f"{sizes.randrange(50, 900)}m", f"{100 + index}Mi", SCHEDULER)
+        for index in range(size.pods)
     ]
+    return Workload(nodes(size.nodes), pods)
 
 
-_TWO_ZONES = {"matchExpressions": [{"key": ZONE, "operator": "In", "values": ["zone-0", "zone-1"]}]}
+def _openb(size):
+    """The trace's own nodes and its earliest pods, with shared GPUs rounded up to whole ones."""
+    machines, pods = (openb_manifests(size.openb / name) for name in OPENB_FILES)
+    for index, each in enumerate(pods):
+        each["metadata"]["name"], each["spec"]["schedulerName"] = f"{MEASURED}{index}", SCHEDULER
+    return Workload(machines[: size.nodes], pods[: size.pods], all_fit=False)
+
 
 WORKLOADS = {
     "basic": _replicas,
-    "node-affinity": lambda count: _required(count, "nodeAffinity", {"nodeSelectorTerms": [_TWO_ZONES]}),
-    "spread": lambda count: _spread(count, "DoNotSchedule"),
-    "preferred-spread": lambda count: _spread(count, "ScheduleAnyway"),
-    "affinity": lambda count: _required(count, "podAffinity", [{"topologyKey": ZONE, "labelSelector": _PEERS}]),
-    "anti-affinity": lambda count: _required(
-        count, "podAntiAffinity", [{"topologyKey": HOSTNAME, "labelSelector": _PEERS}]
-    ),
+    "node-affinity": _node_affinity,
+    "spread": lambda size: _spread(size, "DoNotSchedule"),
+    "preferred-spread": lambda size: _spread(size, "ScheduleAnyway"),
+    "affinity": _affinity,
+    "anti-affinity": _anti_affinity,
     "all-different": _all_different,
+    "churn": _churn,
+    "preemption": _preemption,
+    "openb": _openb,
 }

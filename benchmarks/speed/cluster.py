@@ -1,0 +1,85 @@
+"""One API server for all runs. Objects are created through it once, and put back in etcd before each run."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from benchmarks.speed.store import EVENTS, NODES, PODS, Store
+from benchmarks.speed.workloads import BACKGROUND, CHURN, MEASURED, URGENT, WARM_UP, oversized_pod, small_pod
+from tests.support import audit
+from tests.support.objects import node
+
+_WARM_UP_PODS = 40
+_CHURN_EVERY_S = 0.25
+
+
+class Cluster:
+    def __init__(self, apiserver, kube):
+        self.apiserver, self.kube, self.store = apiserver, kube, Store(apiserver.etcd)
+        self.workload, self._saved = None, {}
+        kube.create(URGENT)
+
+    def load(self, workload):
+        self.store.delete(PODS)
+        if self.workload is None or workload.nodes != self.workload.nodes:
+            self.store.delete(NODES)
+            self._create(workload.nodes)
+        warm_up = [small_pod(f"{WARM_UP}{index}") for index in range(_WARM_UP_PODS)]
+        self._create([*workload.background, *warm_up, *workload.measured])
+        self._saved = {part: self.store.save(PODS + part) for part in (BACKGROUND, WARM_UP, MEASURED)}
+        self.workload = workload
+
+    def reset(self):
+        """Leave the background and the warm-up pods as they were created. Returns how many of them are pending."""
+        self.store.delete(EVENTS, PODS + MEASURED, PODS + WARM_UP, PODS + CHURN, NODES + CHURN)
+        self.store.repair(PODS + BACKGROUND, self._saved[BACKGROUND])
+        self.store.put(self._saved[WARM_UP])
+        self._catch_up()
+        return _WARM_UP_PODS + sum("nodeName" not in pod["spec"] for pod in self.workload.background)
+
+    def add_measured_pods(self):
+        self.store.put(self._saved[MEASURED])
+        self._catch_up()
+
+    @contextmanager
+    def churning(self):
+        """A node and a pod come and go. Nothing fits on the node, and the pod fits nowhere."""
+
+        def churn():
+            objects = node(f"{CHURN}node", "1m"), oversized_pod(f"{CHURN}pod")
+            while self.workload.churn:
+                for change in (self.kube.create, self.kube.delete):
+                    for each in objects:
+                        change(each)
+                    if over.wait(_CHURN_EVERY_S):
+                        return
+
+        over = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            churned = pool.submit(churn)
+            try:
+                yield
+            finally:
+                over.set()
+            churned.result()
+
+    def faults(self):
+        """What is wrong with the placements, judged from the API server's pods alone."""
+        workload, pods = self.workload, self.kube.list("/api/v1/pods")
+        labels = {each["metadata"]["name"]: each["metadata"]["labels"] for each in workload.nodes}
+        measured = [pod for pod in pods if pod["metadata"]["name"].startswith(MEASURED)]
+        places = [labels[pod["spec"]["nodeName"]] for pod in measured if "nodeName" in pod["spec"]]
+        checks = {
+            "a node is over its allocatable": audit.overfull_nodes(workload.nodes, pods),
+            "a pod was left pending": workload.all_fit and len(places) < len(workload.measured),
+            "the pods' constraint is broken": not workload.rule(places),
+        }
+        return [fault for fault, found in checks.items() if found]
+
+    def _catch_up(self):
+        """A consistent list returns once the API server's cache has reached etcd."""
+        self.kube.list("/api/v1/pods", fieldSelector="metadata.name=none")
+
+    def _create(self, manifests):
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(self.kube.create, manifests))
