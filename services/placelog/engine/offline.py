@@ -1,10 +1,12 @@
 """The engine with no services: Bindings and evictions take effect at once, and time is whatever the caller says."""
 
-from collections.abc import Iterable
+import copy
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from placelog.engine import room
 from placelog.engine.decide import attempt, decide
 from placelog.engine.evolve import evolve, reconfigure
 from placelog.engine.plugins.registry import ENGINE_VERSION
@@ -46,17 +48,39 @@ class Sandbox:
         for view in sorted(views, key=lambda view: isinstance(view, Pod) and not view.node):
             self.tell(Upsert(view))
 
+    @classmethod
+    def of(cls, state: State, now_ms: int = 0) -> "Sandbox":
+        """A private fork of any state, at the time of its last round unless a later one is given.
+
+        Held placements, nominations, load samples and the queue's order carry over. Nobody waits for an extender,
+        and the pending pods of other schedulers stay out of the queue.
+        """
+        sandbox = cls.__new__(cls)
+        sandbox.state = fork = state.fork()
+        sandbox.now_ms = fork.cluster.now_ms = max(now_ms, state.round.time_ms)
+        fork.mode, fork.sending, fork.round = "offline", 0, replace(state.round, witness=None)
+        fork.external, fork.notices, fork.cluster.answers = {}, [], {}
+        for entry in state.queue.waiting.values():
+            if state.mode == "shadow":
+                room.enqueue(fork, fork.pods[entry.uid])
+            elif entry.asked:
+                fork.queue.put(replace(entry, parked=False, asked=""))
+        for uid in () if fork.can_hold_more() else state.held:
+            if seat := state.resident(uid):
+                sandbox.tell(Upsert(replace(seat, decision_id=state.held[uid].decision_id)))
+        return sandbox
+
     def fork(self) -> "Sandbox":
-        twin = Sandbox(self.state.config)
-        twin.state, twin.now_ms = self.state.fork(), self.now_ms
+        twin = copy.copy(self)
+        twin.state = self.state.fork()
         return twin
 
     def tell(self, body: AnyBody) -> None:
         evolve(self.state, Fact(FORMAT_VERSION, self.now_ms, "user", body))
         self.state.notes.clear()
 
-    def settle(self) -> Settled:
-        """Decide until nothing more can be done."""
+    def settle(self, check: Callable[[], None] | None = None) -> Settled:
+        """Decide until nothing more can be done. `check` is called between steps, and may raise to give up."""
         settled = Settled()
         while self.state.has_work(self.now_ms):
             self._start_round()
@@ -67,6 +91,8 @@ class Sandbox:
                     if isinstance(one, Decision):
                         settled.add(one)
                         self._carry_out(one)
+                if check is not None:
+                    check()
         return settled
 
     def each(self) -> Settled:

@@ -1,0 +1,115 @@
+"""Node groups, and the nodes that they would add."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import count
+
+import numpy as np
+from msgspec.structs import replace
+
+from placelog.engine.cluster import Cluster
+from placelog.engine.offline import Sandbox
+from placelog.model.facts import Upsert
+from placelog.model.node import HOSTNAME_LABEL, Node
+from placelog.model.pod import Pod
+from placelog.model.selectors import matches
+
+# What the node controller says of one node at one time, and so no part of a template.
+_PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
+
+
+@dataclass(frozen=True)
+class NodeGroup:
+    name: str
+    template: Node  # its name, UID and hostname label are replaced
+    max_new: int
+    cost: float = 1.0  # of one node, in any unit
+    daemons: tuple[Pod, ...] | None = None  # on each new node; None takes those of the most similar existing node
+    overhead: Mapping[str, int] = field(default_factory=dict)  # taken off the template's allocatable
+
+
+def template_of(node: Node) -> Node:
+    """What a new node of the same group as this one would look like."""
+    taints = tuple(taint for taint in node.taints if not taint.key.startswith(_PASSING_TAINTS))
+    return replace(node, taints=taints, unschedulable=False, images={})
+
+
+def stays_with_its_node(pod: Pod) -> bool:
+    """A DaemonSet's pod, or the mirror of a static one."""
+    return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
+
+
+def tolerates(pod: Pod, node: Node) -> bool:
+    barring = (taint for taint in node.taints if taint.effect in ("NoSchedule", "NoExecute"))
+    return all(any(own.tolerates(taint) for own in pod.spec.tolerations) for taint in barring)
+
+
+def daemons_for(cluster: Cluster, template: Node) -> tuple[Pod, ...]:
+    """A DaemonSet's pod keeps no trace of its set's node affinity, so the most similar node has to stand in."""
+    nodes = cluster.nodes
+    if not nodes.count:
+        return ()
+    likeness = nodes.present.astype(np.int64)
+    for key, value in template.labels.items():
+        ids, values = nodes.label(key)
+        likeness += ids == values.get(value, -1)
+    nearest = min(nodes.names[row] for row in np.flatnonzero(likeness == likeness.max()).tolist())
+    daemons = {
+        (pod.namespace, pod.owner.name): pod
+        for pod in sorted(cluster.residents.on_node[nearest].values(), key=lambda pod: (pod.created_ms, pod.uid))
+        if pod.owner is not None and pod.owner.kind == "DaemonSet"
+        if matches(pod.spec.node_selector, template.labels) and tolerates(pod, template)
+    }
+    return tuple(daemons.values())
+
+
+class Mould:
+    """Makes a group's nodes."""
+
+    def __init__(self, group: NodeGroup, cluster: Cluster) -> None:
+        self.group = group
+        amounts = group.template.allocatable.items()
+        allocatable = {name: max(0, amount - group.overhead.get(name, 0)) for name, amount in amounts}
+        self.template = replace(group.template, allocatable=allocatable)
+        self.daemons = daemons_for(cluster, group.template) if group.daemons is None else group.daemons
+
+    def room(self, resource: str) -> int:
+        """What an empty node has left once its daemons run."""
+        used = sum(1 if resource == "pods" else pod.spec.requests.get(resource, 0) for pod in self.daemons)
+        return max(0, self.template.allocatable.get(resource, 0) - used)
+
+    def free_names(self, cluster: Cluster) -> Iterator[str]:
+        names = (f"{self.group.name}-new-{number}" for number in count(1))
+        return (name for name in names if name not in cluster.nodes.rows)
+
+    def node(self, name: str) -> Node:
+        labels = self.template.labels | {HOSTNAME_LABEL: name}
+        return replace(self.template, uid=f"whatif/{name}", name=name, labels=labels)
+
+    def daemons_on(self, name: str, now_ms: int) -> list[Pod]:
+        return [
+            Pod(
+                uid=f"whatif/{name}/{index}",
+                name=f"{pod.owner.name if pod.owner else pod.name}-{name}",
+                namespace=pod.namespace,
+                spec=pod.spec,
+                labels=pod.labels,
+                owner=pod.owner,
+                node=name,
+                created_ms=now_ms,
+                bound_ms=now_ms,
+            )
+            for index, pod in enumerate(self.daemons)
+        ]
+
+    def add_to(self, sandbox: Sandbox, name: str) -> None:
+        sandbox.tell(Upsert(self.node(name)))
+        for pod in self.daemons_on(name, sandbox.now_ms):
+            sandbox.tell(Upsert(pod))
+
+    def try_in(self, cluster: Cluster, name: str) -> int:
+        """Add a node to a trial cluster, which has no queue to wake. Returns its row."""
+        cluster.nodes.put(name, self.node(name))
+        for pod in self.daemons_on(name, cluster.now_ms):
+            cluster.residents.add(pod)
+        return cluster.nodes.rows[name]

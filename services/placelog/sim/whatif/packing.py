@@ -1,0 +1,186 @@
+"""Packing waiting pods onto new nodes, one node at a time, with the engine's filters as the judge."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from placelog.engine.cluster import Reservation
+from placelog.engine.filtering import Filtering, PluginError
+from placelog.engine.judging import ask_for, judge, obstacle
+from placelog.engine.offline import Sandbox
+from placelog.engine.plugins.base import Ask
+from placelog.engine.queue import GANG_PREFIX
+from placelog.model.decisions import VolumeChoice
+from placelog.model.gpu import GpuShare
+from placelog.model.pod import GANG_LABEL, NOT_YET, Pod
+from placelog.model.workloads import PodGroup
+from placelog.sim.whatif.estimate import Estimate, Shape
+from placelog.sim.whatif.forks import Check
+from placelog.sim.whatif.groups import Mould
+
+
+def pack(
+    sandbox: Sandbox,
+    pods: list[Pod],
+    moulds: Sequence[Mould],
+    prices: Sequence[float],
+    allowances: Sequence[int],
+    check: Check,
+    *,
+    loosely: bool = False,
+) -> list[tuple[Mould, str]]:
+    """The nodes to add, each with its name. `loosely` gives every pod a node of its own."""
+    state = sandbox.state
+    pods = [pod for pod in pods if obstacle(state, ask_for(state, pod), sandbox.now_ms) is None or _no_nodes(sandbox)]
+    gangs: dict[str, list[Pod]] = defaultdict(list)
+    for pod in pods:
+        if (group := state.queue.waiting[pod.uid].group).startswith(GANG_PREFIX):
+            gangs[group].append(pod)
+    missing = {gang: _missing(sandbox, members[0]) for gang, members in gangs.items()}
+    given_up = {gang for gang, members in gangs.items() if len(members) < missing[gang]}
+    while chosen := [pod for pod in pods if state.queue.waiting[pod.uid].group not in given_up]:
+        packing = _Packing(sandbox, chosen, moulds, prices, check, loosely)
+        nodes = packing.run(list(allowances))
+        seated = {gang: sum(pod.uid in packing.seated for pod in members) for gang, members in gangs.items()}
+        given_up |= {gang for gang, count in seated.items() if not count}
+        broken = [gang for gang, count in seated.items() if 0 < count < missing[gang]]
+        if not broken:
+            return nodes
+        # The last in line gives way, and the room that it took may make another whole.
+        given_up.add(broken[-1])
+    return []
+
+
+def _no_nodes(sandbox: Sandbox) -> bool:
+    return not sandbox.state.cluster.nodes.count
+
+
+def _missing(sandbox: Sandbox, member: Pod) -> float:
+    """How many more of this pod's gang must be placed at once."""
+    cluster, name = sandbox.state.cluster, member.labels[GANG_LABEL]
+    group = cluster.objects.get(PodGroup, name, member.namespace)
+    if group is None:
+        return float("inf")
+    others = cluster.residents.labelled(GANG_LABEL, name)
+    placed = sum(pod.namespace == member.namespace and not (pod.terminating or pod.preempted) for pod in others)
+    return group.min_member - placed
+
+
+def _shapes(sandbox: Sandbox, pods: list[Pod]) -> list[Shape]:
+    state = sandbox.state
+    shapes: dict[tuple[str, int], Shape] = {}
+    for pod in pods:
+        key = (state.queue.waiting[pod.uid].group, id(pod.spec))  # a gang's members share a group, but may differ
+        shapes.setdefault(key, Shape([], ask_for(state, pod).profile)).pods.append(pod)
+    for shape in shapes.values():
+        shape.pods.reverse()
+    return list(shapes.values())
+
+
+class _Packing:
+    def __init__(
+        self,
+        sandbox: Sandbox,
+        pods: list[Pod],
+        moulds: Sequence[Mould],
+        prices: Sequence[float],
+        check: Check,
+        loosely: bool,
+    ) -> None:
+        self._state, self._now_ms, self._check, self._loosely = sandbox.state, sandbox.now_ms, check, loosely
+        self._cluster = sandbox.state.cluster.fork()
+        self._moulds, self._shapes = moulds, _shapes(sandbox, pods)
+        self._estimate = Estimate(self._cluster, self._shapes, moulds, prices)
+        if loosely:
+            self._estimate.most.clip(max=1, out=self._estimate.most)
+        self._first_limits = self._estimate.most.copy()
+        self.seated: set[str] = set()
+
+    def run(self, allowances: list[int]) -> list[tuple[Mould, str]]:
+        for index, shape in enumerate(self._shapes):
+            if GANG_LABEL in shape.pods[0].labels:  # part of a gang may fit on the nodes that exist
+                self._seat_anywhere(index)
+        moulds, added = self._moulds, []
+        preferred = sorted(range(len(moulds)), key=lambda at: (moulds[at].group.cost, moulds[at].room("cpu")))
+        while choice := self._estimate.best([group for group in preferred if allowances[group] > 0]):
+            self._check()
+            group, filling = choice
+            name = next(moulds[group].free_names(self._cluster))
+            taken = self._fill(group, moulds[group].try_in(self._cluster, name), filling.counts)
+            if not taken:
+                for pod in list(self._cluster.residents.on_node[name].values()):
+                    self._cluster.residents.remove(pod)
+                self._cluster.nodes.put(name, None)
+                continue
+            allowances[group] -= 1
+            added.append((moulds[group], name))
+            for index in taken:
+                self._follow_up(index)
+        return added
+
+    def _fill(self, group: int, row: int, counts: list[tuple[int, int]]) -> Counter[int]:
+        """Seat what the estimate expects, and teach it where the filters disagree."""
+        taken: Counter[int] = Counter()
+        tried: set[int] = set()
+        while counts:
+            refused = False
+            for index, count in counts:
+                self._check()
+                tried.add(index)
+                alone, seated = not taken, 0
+                while seated < count and self._seat_at(index, row):
+                    seated += 1
+                if seated:
+                    taken[index] = seated
+                    if self._loosely:
+                        return taken
+                refused |= seated < count
+                if seated < count and alone:
+                    self._estimate.limit(group, index, seated)
+            if not refused or not taken:
+                break
+            counts = self._estimate.fill(group, self._estimate.room_after(group, taken), tried)
+        return taken
+
+    def _follow_up(self, index: int) -> None:
+        """Placing a pod that spreads or attracts may open other nodes, old or new, to its replicas."""
+        shape = self._shapes[index]
+        if not shape.pods:
+            return
+        spec = shape.pods[0].spec
+        if spec.affinity or any(rule.hard for rule in spec.spread or shape.profile.default_spread or ()):
+            self._seat_anywhere(index)
+            for group, limits in enumerate(self._first_limits):
+                if self._estimate.most[group, index] != limits[index]:
+                    self._estimate.limit(group, index, limits.item(index))
+
+    def _ask(self, index: int) -> Ask:
+        shape = self._shapes[index]
+        return Ask(shape.pods[-1], shape.profile, self._cluster)
+
+    def _seat_at(self, index: int, row: int) -> bool:
+        try:
+            filtering = Filtering(self._ask(index))
+        except PluginError:  # the pod stays pending, and its message names the plugin
+            return False
+        if filtering.refusal or filtering.failure(row) is not None:
+            return False
+        self._seat(index, self._cluster.nodes.names[row], filtering.volumes(row), filtering.gpus(row))
+        return True
+
+    def _seat_anywhere(self, index: int) -> None:
+        while self._shapes[index].pods:
+            self._check()
+            found = judge(self._state, self._ask(index), self._now_ms, preempt=False)
+            if found.result != "placed":
+                return
+            self._seat(index, found.node, found.volumes, found.gpus)
+
+    def _seat(self, index: int, node: str, volumes: tuple[VolumeChoice, ...], gpus: tuple[GpuShare, ...]) -> None:
+        pod = self._shapes[index].pods.pop()
+        self._estimate.left[index] -= 1
+        self.seated.add(pod.uid)
+        self._cluster.residents.add(replace(pod, node=node, gpus=gpus, bound_ms=NOT_YET))
+        if volumes:
+            self._cluster.reservations[pod.uid] = Reservation(pod.namespace, node, volumes)
