@@ -1,0 +1,57 @@
+"""The configured node groups as they stand in the cluster."""
+
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from placelog.engine.state import State
+from placelog.model.node import Node
+from placelog.model.scale_up import NodeGroup, ScaleUp
+from placelog.sim.whatif.groups import template_of
+
+_LEAVING = "ToBeDeletedByClusterAutoscaler"
+# Cluster Autoscaler leaves these out of its templates too.
+_STARTUP_TAINTS = (
+    "node.cloudprovider.kubernetes.io/",
+    "startup-taint.cluster-autoscaler.kubernetes.io/",
+    "status-taint.cluster-autoscaler.kubernetes.io/",
+    "ignore-taint.cluster-autoscaler.kubernetes.io/",
+)
+
+
+@dataclass(frozen=True)
+class Group:
+    config: NodeGroup
+    members: list[Node]
+    template: Node | None  # None if none is configured and no member can stand in
+
+    def unfinished(self) -> list[tuple[Node, Node]]:
+        """The members that may still be starting, each with what it will be once it has."""
+        if (template := self.template) is None:
+            return []
+        pairs = []
+        for node in self.members:
+            barred = any(one.effect != "PreferNoSchedule" and one not in template.taints for one in node.taints)
+            lacking = {name: n for name, n in template.allocatable.items() if n and not node.allocatable.get(name)}
+            if (barred or lacking) and not node.unschedulable and all(one.key != _LEAVING for one in node.taints):
+                pairs.append((node, replace(node, taints=template.taints, allocatable=node.allocatable | lacking)))
+        return pairs
+
+
+def groups_in(state: State, settings: ScaleUp) -> dict[str, Group]:
+    nodes = sorted((node for node in state.cluster.nodes.views if node is not None), key=lambda node: node.name)
+    groups = {}
+    for config in settings.groups:
+        members = [node for node in nodes if config.includes(node)]
+        groups[config.name] = Group(config, members, config.template or _like_a_member(members))
+    return groups
+
+
+def _like_a_member(members: list[Node]) -> Node | None:
+    """One that has finished starting has the fewest taints, and shows its devices."""
+    if not members:
+        return None
+    template = template_of(
+        min(members, key=lambda node: (len(node.taints), -sum(map(bool, node.allocatable.values()))))
+    )
+    return replace(template, taints=tuple(one for one in template.taints if not one.key.startswith(_STARTUP_TAINTS)))

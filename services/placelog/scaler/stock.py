@@ -1,0 +1,41 @@
+"""The cluster as an autoscaler sees it, which knows the stock filters and nothing of our policy."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from placelog.engine.cluster import Cluster, Reservation
+from placelog.engine.judging import judge
+from placelog.engine.plugins.base import Ask
+from placelog.engine.state import State
+from placelog.model.config import Profile
+from placelog.model.pod import NOT_YET, Pod
+
+STOCK = Profile()
+
+
+def seat(state: State, cluster: Cluster, pod: Pod, profile: Profile) -> str:
+    """Put the pod on a node of this trial cluster, evicting nothing. Returns why it cannot be, or nothing."""
+    found = judge(state, Ask(pod, profile, cluster), cluster.now_ms, preempt=False)
+    if found.result != "placed":
+        return found.message
+    cluster.residents.add(replace(pod, node=found.node, gpus=found.gpus, bound_ms=NOT_YET))
+    if found.volumes:
+        cluster.reservations[pod.uid] = Reservation(pod.namespace, found.node, found.volumes)
+    return ""
+
+
+def overlooked(state: State, waiting: Iterable[Pod]) -> set[str]:
+    """The UIDs of the waiting pods that the autoscaler finds room for, and so adds no node for.
+
+    It packs them together, and grows the cluster by itself for the rest. A gang counts only if all of it is overlooked.
+    """
+    cluster, queue = state.cluster.fork(), state.queue
+    fitting: set[str] = set()
+    failed: set[str] = set()  # queue groups: their pods get the same answer, or are one gang
+    for pod in waiting:
+        if (group := queue.waiting[pod.uid].group) in failed or seat(state, cluster, pod, STOCK):
+            failed.add(group)
+        else:
+            fitting.add(pod.uid)
+    return fitting.difference(*(queue.gangs.get(group, ()) for group in failed))
