@@ -15,11 +15,13 @@ MAX_QUEUED = 50_000
 MAX_NOTE_BYTES = 1024
 _TRIES = 8
 
-Reason: TypeAlias = Literal["Scheduled", "FailedScheduling", "Preempted"]
+Reason: TypeAlias = Literal["Scheduled", "FailedScheduling", "Preempted", "DefaultLimitsSet", "DefaultLimitsNotSet"]
 _TYPE_AND_ACTION = {
     "Scheduled": ("Normal", "Binding"),
     "FailedScheduling": ("Warning", "Scheduling"),
     "Preempted": ("Normal", "Preempting"),
+    "DefaultLimitsSet": ("Normal", "SettingLimits"),
+    "DefaultLimitsNotSet": ("Warning", "SettingLimits"),
 }
 
 
