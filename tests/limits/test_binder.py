@@ -85,8 +85,8 @@ class Scene:
         self.meddle, self.steps, self.stepped_aside = lambda step, landed: None, [], []
 
     async def request(self, method, path, **options):
-        dry = " dry" if "dryRun" in f"{path}{options.get('query')}" else ""
-        self.steps.append(step := f"{method} {path.partition('?')[0].split('/')[5]}{dry}")
+        dry = " dry" if "dryRun" in (options["query"] or {}) else ""
+        self.steps.append(step := f"{method} {path.split('/')[5]}{dry}")
         reply = self.meddle(step, False) or await self.client.request(method, path, **options)
         return self.meddle(step, True) or reply
 
@@ -335,3 +335,10 @@ async def test_a_refusal_after_the_delete_brings_the_pod_back_as_it_was_or_keeps
     await scene.recover(lambda: not scene.copies())
     new = scene.kube.get(old)
     assert new["spec"] == old["spec"] and "without default limits" in new["metadata"]["annotations"][NOTE]
+
+
+async def test_a_quotas_write_conflict_does_not_cost_the_limits(scene):
+    old, conflicts = scene.create(), [Reply(409, b'{"message": "Operation cannot be fulfilled on resourcequotas"}')]
+    scene.meddle = lambda step, _: conflicts.pop() if step == "POST pods" and conflicts else None
+    await scene.apply(old)
+    assert (limits_of(scene.kube.get(old)), scene.copies(), conflicts) == (["1"], [], [])

@@ -212,7 +212,7 @@ def test_a_deployments_pods_get_the_limit_through_the_webhook(tmp_path, apiserve
         assert [resources(one) for one in replicas(kube, "late")] == [{}, {}]
         events = "/apis/events.k8s.io/v1/namespaces/default/events"
         wait_for(lambda: len(kube.list(events, fieldSelector="type=Warning,reason=DefaultLimitsNotSet")) == 2)
-        assert sum(row["outcome"] == "limited" for row in site.json("history", "--limit", 0)) == 6
+        wait_for(lambda: sum(row["outcome"] == "limited" for row in site.json("history", "--limit", 0)) == 6)
 
 
 def test_the_webhook_rereads_its_files_and_refuses_bad_requests(tmp_path):

@@ -59,6 +59,7 @@ class Limits:
                 except (Unsuited, Refused) as why:
                     self._unsettled |= progress.may_have_copies
                     note = f"Left without default limits: {why}"
+                    logger.info("%s/%s: %s", job.command.namespace, job.command.name, note)
                     self._events.add(job.command, "DefaultLimitsNotSet", note)
                     return job.outcome("refused", note)
 

@@ -86,13 +86,13 @@ class Recreator:
             try:
                 await self._post(command, with_limits(copy.manifest, command.uid, command.limits), limited=True)
             except Refused as refusal:
-                if refusal.name_taken or refusal.namespace_gone:
+                if refusal.status == 409 or refusal.namespace_gone:
                     raise
                 note = f"Recreated from pod {command.uid} as it was, without default limits: {refusal}"
                 await self._post(command, with_note(copy.manifest, note), limited=False)
         except Refused as refusal:
-            if refusal.name_taken:
-                raise Setback("another pod has taken the name", 409) from None
+            if refusal.status == 409:  # the name is taken, or a quota was being updated: look again
+                raise Setback(str(refusal), 409) from None
             if not refusal.namespace_gone:
                 self._report_stuck(copy, refusal)
             return refusal.namespace_gone

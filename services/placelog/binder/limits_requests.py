@@ -1,7 +1,6 @@
 """Requests that carry or return whole manifests. The server's errors can quote one, so their words are never kept."""
 
 from collections.abc import Mapping
-from urllib.parse import urlencode
 
 import msgspec
 
@@ -50,8 +49,7 @@ async def call(
 ) -> Manifest:
     """Return the reply, or raise Setback or Refused."""
     try:
-        target = f"{path}?{urlencode(query)}" if query else path
-        raw = await api.send(method, target, body, urgent=urgent, content_type=content_type)
+        raw = await api.send(method, path, body, urgent=urgent, content_type=content_type, query=query)
     except Denied as denial:
         raise Refused(step, denial) from None
     except Setback as setback:
