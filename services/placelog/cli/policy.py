@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from placelog.inputs.config import load_config
 from placelog.model.config import Config
 from placelog.model.local import Local
+from placelog.plugins.loading import load_plugins
 from placelog.runtime.errors import BadInput
 
 logger = logging.getLogger("placelog.config")
@@ -17,12 +18,15 @@ _CHECK_EVERY_S = 1.0
 
 
 class PolicyFile:
-    """Call it for the current config. A bad file is refused at the start; later, the last good one stays in force."""
+    """Call it for the current config. A bad file is refused at the start; later, the last good one stays in force.
 
-    def __init__(self, path: Path | None, scheduler_name: str | None) -> None:
+    Only a process that `decides` imports the config's plugins.
+    """
+
+    def __init__(self, path: Path | None, scheduler_name: str | None, *, decides: bool = True) -> None:
         if scheduler_name is not None and not scheduler_name.strip():
             raise BadInput("--scheduler-name is empty")
-        self._path, self._scheduler_name = path, scheduler_name
+        self._path, self._scheduler_name, self._decides = path, scheduler_name, decides
         self._stamp, self._checked = self._file_stamp(), time.monotonic()
         self._local = Local()
         self._config = self._load()
@@ -62,6 +66,8 @@ class PolicyFile:
             return self._named(Config())
         loaded = load_config(self._path)
         config = self._named(loaded.require_honoured())
+        if self._decides:
+            config = load_plugins(config, named_file=self._path)
         self._local = loaded.local
         return config
 

@@ -41,6 +41,15 @@ def replay(
         int,
         typer.Option("--examples", envvar="PLACELOG_EXAMPLES", min=0, help="Pods to name for each kind of difference."),
     ] = 10,
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--plugin",
+            envvar="PLACELOG_PLUGIN",
+            metavar="MODULE",
+            help="A module, or a .py file, whose plugins the record may use. May be repeated.",
+        ),
+    ] = None,
     output: options.Output = Format.table,
     *,
     rounds: replay_source.Range,
@@ -48,6 +57,7 @@ def replay(
 ) -> None:
     """Decide the record again, to check it or to try another policy."""
     from placelog.inputs.config import load_config
+    from placelog.plugins.loading import allow, load_plugins
     from placelog.replay import verify as checking
     from placelog.replay.compare import compare
     from placelog.replay.span import nothing_in_range, rounds_within
@@ -55,8 +65,9 @@ def replay(
     if verify and config is not None:
         raise BadInput("--verify checks the recorded policy and --config tries another; give one of them")
     wanted = rounds.wanted()
+    allow(plugin or ())
     if config is not None:
-        policy = load_config(config).require_honoured()
+        policy = load_plugins(load_config(config).require_honoured(), named_file=config)
         compared = replay_source.read_record(
             archive, storage, lambda record, _: compare(record, policy, wanted, examples)
         )

@@ -26,6 +26,7 @@ class Alternative(Sandbox):
         views = [view for view in views_of(recorded) if not isinstance(view, Pod) or view.node or self.places(view)]
         super().__init__(config, views)
         self.state.cluster.closed.update(recorded.cluster.closed)
+        self.state.cluster.load = recorded.cluster.load.copy()
         self.now_ms = recorded.round.time_ms
         self._own = {uid for uid, pod in self.state.pods.items() if not pod.node}  # their nodes are chosen here
         self._leaving = {uid for uid, pod in self.state.pods.items() if pod.preempted}  # evicted on both sides
@@ -96,6 +97,8 @@ class Alternative(Sandbox):
         if isinstance(body, facts.SyncEnd):
             for missing in self._missing(body.kind):
                 self.object_changed(Delete(body.kind, missing))
+        elif isinstance(body, facts.Sampled):
+            self.tell(body)
         elif isinstance(body, Upsert | Delete | facts.Unreadable):
             node = self.state.node_names.get(body.uid) if isinstance(body, Delete) else None
             self.tell(body)

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Literal, NoReturn
 
 import msgspec
@@ -46,6 +46,9 @@ class Follower:
         self._version = ""
         self._delay_s = _FIRST_DELAY_S
         self._sync_open = False
+
+    def keys(self) -> Collection[str]:
+        return self._published.keys()
 
     async def run(self) -> NoReturn:
         while True:

@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections.abc import Collection
 from typing import NamedTuple
 
 import msgspec
@@ -61,6 +62,9 @@ class Published:
     def __init__(self, kind: str) -> None:
         self._kind = kind
         self._entries: dict[str, _Entry] = {}  # by namespace and name, which shows when a name gets a new UID
+
+    def keys(self) -> Collection[str]:
+        return self._entries.keys()
 
     def update(self, identity: Identity, raw: msgspec.Raw) -> list[Delete | Upsert | Unreadable]:
         """The facts that bring the log up to date with this object: none if its view is unchanged."""

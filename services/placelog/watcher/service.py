@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import NoReturn
 
 from placelog.kube.kinds import ALL, Kind
@@ -18,6 +18,7 @@ from placelog.runtime.retry import Backoff, until_available
 from placelog.watcher.complaints import Complaints
 from placelog.watcher.follower import Follower
 from placelog.watcher.publisher import Publisher
+from placelog.watcher.sampling import Sampler
 
 logger = logging.getLogger("placelog.watcher")
 
@@ -71,8 +72,13 @@ class Watcher:
         self._followers = [
             Follower(self._kube, kind, publisher, self._clock, self._complaints, self._synced) for kind in self._kinds
         ]
-        jobs = [*(follower.run() for follower in self._followers), self._send_heartbeats(publisher)]
+        sampler = Sampler(self._kube, publisher, self._clock, self._complaints, self._local, self._node_names)
+        jobs = [*(each.run() for each in self._followers), self._send_heartbeats(publisher), sampler.run()]
         return [group.create_task(job) for job in jobs]
+
+    def _node_names(self) -> Collection[str] | None:
+        listed = (each for each in self._followers if each.kind.kind == "Node" and each.progress_ms is not None)
+        return next((each.keys() for each in listed), None)
 
     def _synced(self, kind: Kind) -> None:
         """Let the decider start as soon as it can, rather than at the next regular heartbeat."""

@@ -1,11 +1,14 @@
 """The plugins by name."""
 
+from typing import TypeVar
+
 from placelog.engine.plugins import (
     balanced_allocation,
     gpu_scores,
     gpu_share,
     image_locality,
     inter_pod_affinity,
+    live_load,
     node_affinity,
     node_name,
     node_ports,
@@ -21,6 +24,9 @@ from placelog.engine.plugins import (
 )
 from placelog.engine.plugins.base import Ask, Filter, Score
 from placelog.model.config import Profile
+from placelog.model.custom import PluginUse
+
+T = TypeVar("T")
 
 # Raise this with any change that could alter a decision or its explanation: replay verifies only its own version.
 ENGINE_VERSION = "1"
@@ -39,6 +45,7 @@ FILTERS: dict[str, Filter] = {
     "VolumeZone": volume_zone.filter_nodes,
     "PodTopologySpread": pod_topology_spread.filter_nodes,
     "InterPodAffinity": inter_pod_affinity.filter_nodes,
+    "LoadCeiling": live_load.filter_nodes,
     "GpuShare": gpu_share.filter_nodes,
 }
 
@@ -51,18 +58,33 @@ SCORES: dict[str, Score] = {
     "NodeResourcesBalancedAllocation": balanced_allocation.score_nodes,
     "ImageLocality": image_locality.score_nodes,
     "Random": random_choice.score_nodes,
+    **live_load.SCORES,
     **gpu_scores.SCORES,
 }
 
 
+# Users' own, which placelog.plugins puts here once it has imported them. The engine imports nothing by name.
+OWN_FILTERS: dict[PluginUse, Filter] = {}
+OWN_SCORES: dict[PluginUse, Score] = {}
+
+
 def filter_named(profile: Profile, name: str) -> Filter:
-    return FILTERS[name]
+    return _named(profile, name, FILTERS, OWN_FILTERS) if profile.plugins else FILTERS[name]
 
 
 def score_named(profile: Profile, name: str) -> Score:
-    return SCORES[name]
+    return _named(profile, name, SCORES, OWN_SCORES) if profile.plugins else SCORES[name]
+
+
+def _named(profile: Profile, name: str, built_in: dict[str, T], own: dict[PluginUse, T]) -> T:
+    for use in profile.plugins:
+        if use.name == name:
+            if use not in own:
+                raise LookupError(f"{use.source} is not loaded in this process")
+            return own[use]
+    return built_in[name]
 
 
 def remarks(ask: Ask, node: str) -> tuple[str, ...]:
     """For the decision's explanation. `node` is the one chosen, if any."""
-    return ()
+    return live_load.remarks(ask, node) if ask.profile.load else ()

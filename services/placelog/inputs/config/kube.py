@@ -1,10 +1,11 @@
 """KubeSchedulerConfiguration, v1 and its betas."""
 
-from placelog.inputs.config import extenders, parts, plugin_args, plugins
+from placelog.inputs.config import extenders, load, parts, plugin_args, plugins, trimaran
 from placelog.inputs.config.report import Remarks
 from placelog.inputs.documents import Cursor
 from placelog.inputs.shapes import ANY, BOOLEAN, NAME, TEXT, check, integer, list_of, one_of, record
 from placelog.model.config import DEFAULT_SCORES, Config, Profile
+from placelog.model.load import RISK_SCORE, TARGET_SCORE
 
 _GROUP = "kubescheduler.config.k8s.io"
 _EVERY_NODE = "placelog always scores every node"
@@ -81,6 +82,7 @@ def _profile(at: Cursor, version: str, remarks: Remarks) -> Profile:
     affinity = plugin_args.args_of(args, "InterPodAffinity")
     balanced = plugin_args.args_of(args, "NodeResourcesBalancedAllocation")["resources"]
     percentage, absolute = parts.candidate_limits(plugin_args.args_of(args, "DefaultPreemption"))
+    packing, risk = plugin_args.args_of(args, TARGET_SCORE), plugin_args.args_of(args, RISK_SCORE)
     return Profile(
         scheduler_name=parts.scheduler_name(at["schedulerName"], "default-scheduler"),
         filters=plugins.filters_of(running),
@@ -95,6 +97,7 @@ def _profile(at: Cursor, version: str, remarks: Remarks) -> Profile:
         default_spread=plugin_args.default_spread(args, version),
         min_candidate_nodes_percentage=percentage,
         min_candidate_nodes_absolute=absolute,
+        load=trimaran.rules(running["score"], packing, risk, remarks),
     )
 
 
@@ -110,7 +113,7 @@ def _scores(enabled: dict[str, plugins.Enabled], remarks: Remarks) -> tuple[str,
         if name not in scorers[1:]
     }
     # Scores are summed, so one order for all keeps equal policies equal.
-    return scorer, tuple((name, weights[name]) for name, _ in DEFAULT_SCORES if name in weights)
+    return scorer, tuple((name, weights[name]) for name in (*dict(DEFAULT_SCORES), *load.SCORES) if name in weights)
 
 
 def _review_fixed_steps(at: Cursor, running: dict[str, dict[str, plugins.Enabled]], remarks: Remarks) -> None:

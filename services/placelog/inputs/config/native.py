@@ -12,7 +12,7 @@ def _about(description: str, shape: Shape) -> Shape:
     return {"description": description} | shape
 
 
-_SCORES = (*dict(DEFAULT_SCORES), "Random")
+_SCORES = (*dict(DEFAULT_SCORES), "Random", *load.SCORES)
 _FILTERS = list_of(one_of(*DEFAULT_FILTERS))
 _PROFILE = {
     "schedulerName": _about("Pods with this spec.schedulerName use the profile.", NAME),
@@ -93,7 +93,7 @@ def _profile(entry: Cursor, top: Cursor, remarks: Remarks) -> Profile:
     keys = {key: entry[key] if entry[key].present or not top[key].present else top[key] for key in _PROFILE}
     default = Profile()
     filters = parts.distinct(keys["filters"]) if keys["filters"].present else DEFAULT_FILTERS
-    usual = {"Random": 1} if keys["strategy"].value == "Random" else dict(DEFAULT_SCORES)
+    usual = _usual_scores(keys)
     weights = {name: keys["scores"][name].get(usual.get(name, 0)) for name in _SCORES}
     if keys["seed"].present and not weights["Random"]:
         remarks.note(keys["seed"], "only Random uses a seed")
@@ -121,6 +121,13 @@ def _profile(entry: Cursor, top: Cursor, remarks: Remarks) -> Profile:
     for feature in (load, gpus, custom, limits):
         profile = feature.apply(profile, keys, remarks)
     return profile
+
+
+def _usual_scores(keys: dict[str, Cursor]) -> dict[str, int]:
+    by_load = load.implied_scores(keys["load"])
+    if keys["strategy"].value == "Random":
+        return {"Random": 1} | by_load
+    return dict(DEFAULT_SCORES) | by_load | ({"NodeResourcesFit": 1} if keys["strategy"].present else {})
 
 
 def _fit(keys: dict[str, Cursor], remarks: Remarks) -> FitArgs:

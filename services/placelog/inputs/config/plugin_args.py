@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from placelog.inputs.config import parts, plugins
+from placelog.inputs.config import gpus, parts, plugins, trimaran
 from placelog.inputs.config.report import Remarks
 from placelog.inputs.documents import Cursor
 from placelog.inputs.shapes import BOOLEAN, NAME, TEXT, Shape, check, integer, list_of, one_of, record
@@ -10,6 +10,7 @@ from placelog.model.config import FitArgs
 from placelog.model.pod import Spread
 
 RESOURCES = list_of(record("name", name=NAME, weight=integer(0, 100)))
+_FGD_PLUGINS = (*gpus.FGD_SCORES, plugins.FGD_FILTER)
 _ARGS: dict[str, dict[str, Shape]] = {
     "DefaultPreemption": {"minCandidateNodesPercentage": integer(0, 100), "minCandidateNodesAbsolute": integer()},
     "InterPodAffinity": {"hardPodAffinityWeight": integer(0, 100), "ignorePreferredTermsOfExistingPods": BOOLEAN},
@@ -34,11 +35,14 @@ _ARGS: dict[str, dict[str, Shape]] = {
         "podGroupRejectPercentage": integer(0, 100),
         "deniedPGExpirationTimeSeconds": integer(),
     },
+    **trimaran.ARGS,
+    **{name: dict.fromkeys(("dimExtMethod", "normMethod", "gpuSelMethod"), TEXT) for name in _FGD_PLUGINS},
 }
 _WITHOUT_EFFECT = {
     "VolumeBinding": "placelog keeps its own time limit for volumes, and does not score by storage capacity",
     "DynamicResources": "pods with resourceClaims stay pending",
     "Coscheduling": "a gang is placed whole in one step, so its members never wait for each other",
+    **dict.fromkeys(_FGD_PLUGINS, "the enabled GPU score chooses both the node and its devices, in one fixed way"),
 }
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from placelog.inputs.config.gpus import FGD_SCORES
 from placelog.inputs.config.parts import MAX_WEIGHT, distinct
 from placelog.inputs.config.report import Remarks
 from placelog.inputs.documents import Cursor
@@ -15,6 +16,7 @@ POINTS = (
 _ENTRIES = list_of(record("name", name=NAME, weight=integer(0, MAX_WEIGHT)))
 SHAPE = record(**dict.fromkeys(("multiPoint", *POINTS), record(enabled=_ENTRIES, disabled=_ENTRIES)))
 
+FGD_FILTER = "Open-Gpu-Share"
 _FILTER, _SCORE = ("preFilter", "filter"), ("preScore", "score")
 # In the order of the default profile.
 _DEFAULTS = {
@@ -50,22 +52,24 @@ _POINTS_OF: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(STRATEGIES, _SCORE),
     **dict.fromkeys(_DISK_LIMITS, _FILTER),
     "NodePreferAvoidPods": ("score",),
+    "TargetLoadPacking": ("score",),
+    "LoadVariationRiskBalancing": ("score",),
+    **dict.fromkeys(FGD_SCORES, _SCORE),
+    FGD_FILTER: ("filter", "reserve"),
+    "Simon": ("bind",),
     "Coscheduling": ("queueSort", "preFilter", "postFilter", "reserve", "permit", "postBind"),
 }
 _WITHOUT_EFFECT = {
     **dict.fromkeys(_DISK_LIMITS, "left Kubernetes; NodeVolumeLimits counts these disks through their CSI driver"),
     "NodePreferAvoidPods": "left Kubernetes, along with the node annotation that it read",
+    "Simon": "is the FGD simulator's binder; placelog binds pods itself",
     "DynamicResources": "is not implemented: pods with resourceClaims stay pending, and others are unaffected",
 }
 _NOT_IMPLEMENTED = {
     name: origin
     for origin, names in {
-        "a Trimaran plugin, which scores by measured load": (
-            "TargetLoadPacking LoadVariationRiskBalancing LowRiskOverCommitment Peaks"
-        ),
-        "a plugin of the FGD simulator for shared GPUs": (
-            "FGDScore Open-Gpu-Share Simon RandomScore DotProductScore GpuClusteringScore GpuPackingScore BestFitScore"
-        ),
+        "a Trimaran plugin, which scores by measured load": "LowRiskOverCommitment Peaks",
+        "a plugin of the FGD simulator for shared GPUs": "DotProductScore GpuClusteringScore GpuPackingScore",
         "a plugin of scheduler-plugins": (
             "CapacityScheduling NodeResourcesAllocatable NodeResourceTopologyMatch PreemptionToleration "
             "NetworkOverhead TopologicalSort PodState QOSSort SySched"
