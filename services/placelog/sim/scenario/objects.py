@@ -1,0 +1,120 @@
+"""The objects of a scenario's cluster, and what an API server would let operations do to them."""
+
+import uuid
+from collections import Counter
+from dataclasses import dataclass, field
+
+from placelog.inputs.documents import Cursor
+from placelog.inputs.shapes import unknown
+from placelog.inputs.text import printable
+from placelog.sim.load.files import Inventory, _objects, _take
+from placelog.sim.load.kinds import KINDS
+from placelog.sim.load.manifest import CLUSTER_SCOPED, Json, Manifest
+from placelog.sim.scenario.patches import patched
+
+_CHANGEABLE_IN_A_POD = {"containers", "initContainers", "tolerations", "schedulingGates", "activeDeadlineSeconds"}
+_CHANGEABLE_WHILE_GATED = {"nodeSelector", "affinity"}
+
+
+def owner_of(manifest: Manifest) -> tuple[str, str]:
+    """The controlling owner's kind and key."""
+    owner: Json = next((one for one in manifest.meta.get("ownerReferences", ()) if one.get("controller")), {})
+    return owner.get("kind", ""), f"{manifest.namespace}/{owner.get('name', '')}"
+
+
+def add_documents(documents: list[Cursor], inventory: Inventory) -> None:
+    for document in documents:
+        for kind, at in _objects(document, inventory):
+            _take(kind, at, inventory)
+
+
+@dataclass
+class Objects(Inventory):
+    retired: dict[str, Manifest] = field(default_factory=dict)  # pods whose names no controller would use again
+    ignored: set[tuple[str, str]] = field(default_factory=set)  # created, but of no concern to a scheduler
+    lives: Counter[tuple[str, str]] = field(default_factory=Counter)
+    written: dict[str, Json] = field(default_factory=dict)  # by UID: workloads with the parts that a Manifest drops
+
+    def find(self, kind: str, name: str, namespace: str = "") -> Manifest | None:
+        return super().find(kind, name, namespace) or (
+            self.retired.get(f"{namespace}/{name}") if kind == "Pod" else None
+        )
+
+    def add(self, manifest: Manifest) -> None:
+        """A name that is used again gets another UID."""
+        key = manifest.kind, manifest.key
+        if self.lives[key]:
+            manifest.meta["uid"] = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{key} {self.lives[key]}"))
+        self.lives[key] += 1
+        self.objects[key] = manifest
+
+    def adopt(self, manifest: Manifest) -> None:
+        """Add an object that a user wrote. People copy a dumped object and change only its name, not its UID."""
+        if manifest.meta["uid"] in self.written:
+            manifest.meta["uid"] += f"/{manifest.kind}/{manifest.key}"
+        self.add(manifest)
+        self.written[manifest.meta["uid"]] = manifest.at.value if "template" in manifest.spec else {}
+
+    def remove(self, manifest: Manifest) -> None:
+        del self.objects[manifest.kind, manifest.key]
+        if manifest.kind == "Pod" and owner_of(manifest)[0] not in ("", "StatefulSet"):
+            self.retired[manifest.key] = manifest
+
+    def create(self, operation: Cursor) -> list[Manifest]:
+        at, read = operation["object"], Inventory()
+        meta = at["metadata"]
+        if isinstance(stem := meta["generateName"].value, str) and not meta["name"].value:
+            at = at.holding(at.value | {"metadata": meta.value | {"name": f"{stem}{len(self.written)}"}})
+        if not at.value:
+            raise at.error("must not be empty")
+        add_documents([at], read)
+        if read.moment or read.scheduler_config or read.replaced:
+            raise at.error("must be one Kubernetes object, or a List of different ones")
+        if read.passed_over:
+            self.passed_over.update(read.passed_over)
+            self.ignored.add((str(at["kind"].value), str(meta["name"].value)))
+        for key, manifest in read.objects.items():
+            if key in self.objects:
+                raise manifest.at["metadata"]["name"].error(f"{manifest} already exists")
+            self.adopt(manifest)
+        return list(read.objects.values())
+
+    def target(self, operation: Cursor) -> Manifest | None:
+        """What a patch or a deletion names; None for an object that was passed over."""
+        kind, name = operation["typeMeta"]["kind"].value, operation["objectMeta"]["name"].value
+        namespace = operation["objectMeta"]["namespace"].value or "default"
+        key = name if kind in CLUSTER_SCOPED else f"{namespace}/{name}"
+        if (kind, key) in self.objects or (kind, name) in self.ignored:
+            return self.objects.get((kind, key))
+        if kind not in KINDS:
+            raise operation["typeMeta"]["kind"].error(unknown("kind", kind, KINDS))
+        known = [manifest.key for manifest in self.of(kind)[:1000]]
+        raise operation["objectMeta"]["name"].error(f"at this step, {unknown(kind, key, known)}")
+
+    def patch(self, old: Manifest, operation: Cursor) -> tuple[Manifest, bool]:
+        """The new object, and whether its pod template has changed."""
+        uid = old.meta["uid"]
+        before = (self.written.get(uid) or old.body) | {"kind": old.kind}
+        at, read = operation["patch"].holding(patched(before, operation)), Inventory()
+        if at["kind"].value == old.kind:
+            _take(old.kind, at, read)
+        if (new := read.objects.get((old.kind, old.key))) is None:
+            raise at.error("may not change the kind, API group, name or namespace")
+        if old.kind == "Pod":
+            _check_pod_update(old, new)
+        new.meta["uid"], new.stored = uid, old.stored
+        self.objects[old.kind, old.key] = new
+        if "template" not in old.spec:
+            return new, False
+        self.written[uid] = at.value
+        changed = before["spec"]["template"] != at["spec"]["template"].value
+        return new, changed
+
+
+def _check_pod_update(old: Manifest, new: Manifest) -> None:
+    allowed = _CHANGEABLE_IN_A_POD | (_CHANGEABLE_WHILE_GATED if old.spec.get("schedulingGates") else set())
+    for key in sorted({*old.spec, *new.spec} - allowed):
+        if old.spec.get(key) != new.spec.get(key):
+            raise new.at.error(f"Kubernetes does not let spec.{printable(key)} of a pod change; delete and create it")
+    if any(gate not in old.spec.get("schedulingGates", ()) for gate in new.spec.get("schedulingGates", ())):
+        raise new.at.error("scheduling gates can only be removed")

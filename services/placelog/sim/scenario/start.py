@@ -1,0 +1,32 @@
+"""The cluster that a scenario starts from."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from placelog.inputs.documents import parse_documents
+from placelog.runtime.errors import BadInput
+from placelog.sim.load.files import Inventory, read_files
+from placelog.sim.load.manifest import private_copy
+from placelog.sim.load.nodes import add_nodes
+from placelog.sim.scenario.objects import Objects, add_documents
+
+
+def load_start(paths: Sequence[str | Path] = (), nodes: Sequence[str] = (), text: str = "") -> Inventory:
+    """`text` is a Simulator's startingState."""
+    inventory = read_files(paths)
+    add_documents(parse_documents(text, "startingState"), inventory)
+    if inventory.moment is not None:
+        raise BadInput("a scenario starts from manifests or a kubectl dump, and not from placelog export --cluster-at")
+    if inventory.scheduler_config is not None:
+        inventory.notes.append("The schedulerConfig in the starting state is not used")
+    add_nodes(nodes, inventory)
+    return inventory
+
+
+def fresh_objects(start: Inventory) -> Objects:
+    """A copy that a run may change."""
+    objects = Objects(passed_over=start.passed_over.copy(), notes=list(start.notes))
+    for manifest in start.objects.values():
+        objects.adopt(replace(manifest, body=private_copy(manifest.body)))
+    return objects

@@ -1,0 +1,213 @@
+"""A scenario's cluster: it applies operations, plays the controllers, and tells the scheduler what changes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import cast
+
+from msgspec.structs import replace
+
+from placelog.inputs.documents import Cursor
+from placelog.model.decisions import Decision
+from placelog.model.facts import AnyView, Delete, Upsert
+from placelog.model.node import Node
+from placelog.model.pod import Pod
+from placelog.model.read import READABLE_KINDS
+from placelog.model.storage import PersistentVolumeClaim
+from placelog.sim.load import volumes
+from placelog.sim.load.admission import Admission
+from placelog.sim.load.budgets import budget_view
+from placelog.sim.load.cluster import _namespaces
+from placelog.sim.load.controllers import WORKLOADS, Controllers, _daemon_node
+from placelog.sim.load.manifest import Manifest, private_copy
+from placelog.sim.load.nodes import DEFAULT_PODS
+from placelog.sim.scenario import controllers
+from placelog.sim.scenario.controllers import CLAIM, VOLUME
+from placelog.sim.scenario.objects import Objects, owner_of
+from placelog.sim.scenario.scheduler import Scheduler
+
+MAX_PODS = 50_000  # created in one run
+_PLAIN_KINDS = READABLE_KINDS - {"Pod", "Node", "Namespace", "PodDisruptionBudget", "StorageClass", CLAIM, VOLUME}
+_ROLLED_OUT = ("Deployment", "StatefulSet", "DaemonSet")
+
+
+class World:
+    """`report` is told the action, the object and the cause of each thing that a controller does."""
+
+    def __init__(self, objects: Objects, scheduler: Scheduler, report: Callable[[str, Manifest, str], None]) -> None:
+        self.objects, self._scheduler, self._report = objects, scheduler, report
+        self.pods: dict[str, Pod] = {}  # by key, oldest first
+        self.nodes: dict[str, Node] = {}
+        self.next_eviction_ms: int | None = None
+        self._others: dict[str, AnyView] = {}  # by UID, as the scheduler knows them
+        self._read: dict[tuple[str, str], tuple[Manifest, AnyView]] = {}
+        self._evictions = controllers.TaintEvictions()
+        self._room = MAX_PODS
+
+    def patch(self, old: Manifest, operation: Cursor) -> None:
+        new, template_changed = self.objects.patch(old, operation)
+        if new.kind == "Pod" and (was := self.pods.get(new.key)):
+            pod = cast(Pod, new.view())
+            kept = ("created_ms", "decision_id", "started_ms", "bound_ms", *(("gpus",) if was.node else ()))
+            pod = replace(pod, spec=replace(pod.spec, scheduler_name=was.spec.scheduler_name))
+            self._put(replace(pod, **{name: getattr(was, name) for name in kept}))
+        elif template_changed and new.kind in _ROLLED_OUT:
+            for pod in controllers.pods_by_workload(self.objects, self.pods).get((new.kind, new.key), ()):
+                self._remove_pod(pod, f"the template of {new} changed")
+
+    def delete(self, manifest: Manifest, *, orphan: bool = False) -> None:
+        self._remove(manifest)
+        for other in self._dependents(manifest):
+            if (other.kind, other.key) not in self.objects.objects:
+                continue
+            if orphan and owner_of(other) == (manifest.kind, manifest.key):
+                del other.meta["ownerReferences"]
+                if other.kind == "Pod" and other.key in self.pods:
+                    self._put(replace(self.pods[other.key], owner=None))
+            elif not orphan or manifest.kind not in WORKLOADS:
+                self._report("delete", other, f"{manifest} was deleted")
+                if other.kind == "Pod":
+                    self._remove(other)
+                else:
+                    self.delete(other)
+
+    def reconcile(self) -> bool:
+        """Says whether any pod came or went."""
+        before = self._room, len(self.pods)
+        self.nodes = {item.name: cast(Node, self._view(item)) for item in self.objects.of("Node")}
+        self._run_workloads()
+        self._evict_for_taints()
+        self.tell_of_others()
+        return before != (self._room, len(self.pods))
+
+    def carry_out(self, decision: Decision) -> None:
+        for victim in decision.victims:
+            self._remove(self.objects.objects["Pod", f"{victim.namespace}/{victim.name}"])
+        if decision.result != "placed":
+            return
+        for choice in decision.volumes:
+            controllers.bind_claim(self.objects, decision.namespace, choice, self.nodes[decision.node])
+        if decision.volumes:
+            self.tell_of_others()
+        self.objects.objects["Pod", decision.pod].spec["nodeName"] = decision.node
+        now_ms = self._scheduler.now_ms
+        bound = replace(self.pods[decision.pod], node=decision.node, decision_id=decision.id, gpus=decision.gpus)
+        self._put(replace(bound, started_ms=now_ms, bound_ms=now_ms))
+
+    def tell_of_others(self) -> None:
+        views = {view.uid: view for view in self._other_views()}
+        for uid, view in self._others.items():
+            if uid not in views:
+                self._scheduler.tell(Delete(view.kind, uid, view.name, view.namespace))
+        for uid, view in views.items():
+            if self._others.get(uid) != view:
+                self._scheduler.tell(Upsert(view))
+        self._others = views
+
+    def _other_views(self) -> Iterator[AnyView]:
+        objects = self.objects
+        yield from _namespaces(objects, set())
+        yield from self.nodes.values()
+        yield from map(self._view, objects.of(*_PLAIN_KINDS))
+        noted = len(objects.notes)
+        for view in volumes.storage_views(objects, made_up_cluster=not any(n.stored for n in objects.of("Node"))):
+            if isinstance(view, PersistentVolumeClaim) and view.bind_completed and objects.find(VOLUME, view.volume):
+                controllers.keep_bound(objects.objects[CLAIM, view.key], objects.objects[VOLUME, view.volume])
+            yield view
+        objects.notes[noted:] = [note for note in objects.notes[noted:] if note not in objects.notes[:noted]]
+        if budgets := objects.of("PodDisruptionBudget"):
+            by_namespace = defaultdict(list)
+            for pod in self.pods.values():
+                by_namespace[pod.namespace].append(pod)
+            yield from (budget_view(item, by_namespace[item.namespace]) for item in budgets)
+
+    def _view(self, manifest: Manifest) -> AnyView:
+        key = manifest.kind, manifest.key
+        if key not in self._read or self._read[key][0] is not manifest:
+            if manifest.kind == "Node":
+                status = manifest.status
+                status["allocatable"] = {"pods": DEFAULT_PODS} | status.get("allocatable", status.get("capacity", {}))
+            self._read[key] = manifest, manifest.view()
+        return self._read[key][1]
+
+    def _run_workloads(self) -> None:
+        """Pods arrive as in `simulate`: in the order of their manifests, but DaemonSets first."""
+        objects, admission = self.objects, Admission(self.objects)
+        items = sorted(objects.of("Pod", *WORKLOADS), key=lambda item: item.kind != "DaemonSet")
+        owned = controllers.pods_by_workload(objects, self.pods)
+        workloads = [item for item in items if item.kind != "Pod" and "template" in item.spec]
+        for item in workloads:
+            own = owned.get((item.kind, item.key), [])
+            if controllers.wanted_pods(item) - len(own) > self._room:
+                raise item.at.error(f"{item} takes the run past its limit of {MAX_PODS:,} pods")
+            for pod in controllers.surplus(item, own):
+                self._remove_pod(pod, f"{item} no longer wants it")
+        expanding = Controllers(objects, list(self.nodes.values()))
+        for item in items:
+            if item.kind == "Pod":
+                if item.key not in self.pods and objects.objects.get(("Pod", item.key)) is item:
+                    self._admit(item, admission)
+            elif "template" in item.spec:
+                template = private_copy(item.spec["template"])  # a DaemonSet's is added to at each call
+                for made in expanding.pods_of(item):
+                    self._report("create", made, f"by {item}")
+                    self._admit(made, admission)
+                item.spec["template"] = template
+
+    def _admit(self, manifest: Manifest, admission: Admission) -> None:
+        self._room -= 1
+        if self._room < 0:
+            raise manifest.at.error(f"{manifest} takes the run past its limit of {MAX_PODS:,} pods")
+        if refusal := admission.admit(manifest):
+            raise manifest.at.error(f"{manifest}: {refusal}")
+        volumes.add_ephemeral_claims(manifest, self.objects)
+        pod, profiles = cast(Pod, manifest.view()), self._scheduler.config.profiles
+        if not pod.node and all(profile.scheduler_name != pod.spec.scheduler_name for profile in profiles):
+            pod = replace(pod, spec=replace(pod.spec, scheduler_name=profiles[0].scheduler_name))
+        self._put(replace(pod, created_ms=pod.created_ms or self._scheduler.now_ms))
+
+    def _evict_for_taints(self) -> None:
+        now_ms = self._scheduler.now_ms
+        deadlines = self._evictions.deadlines(self.objects, self.pods, self.nodes, now_ms)
+        for due_ms, pod, taint in deadlines:
+            if due_ms <= now_ms:
+                self._remove_pod(pod, f"evicted by the taint {taint} of {pod.node}")
+        self.next_eviction_ms = min((due_ms for due_ms, _, _ in deadlines if due_ms > now_ms), default=None)
+
+    def _dependents(self, manifest: Manifest) -> list[Manifest]:
+        objects, key = self.objects.objects, (manifest.kind, manifest.key)
+        if manifest.kind == "Namespace":
+            return [item for item in objects.values() if item.namespace == manifest.name]
+        if manifest.kind == "Node":
+            pods = self.objects.of("Pod")
+            pinned = (pod for pod in pods if pod.spec.get("nodeName") or owner_of(pod)[0] == "DaemonSet")
+            return [pod for pod in pinned if _daemon_node(pod) == manifest.name]
+        if manifest.kind == CLAIM:
+            return [item for item in self.objects.of(VOLUME) if item.name == f"pvc-{manifest.meta['uid']}"]
+        if manifest.kind not in WORKLOADS:
+            return []
+        found = [item for item in objects.values() if owner_of(item) == key]
+        pods_owned = controllers.pods_by_workload(self.objects, self.pods).get(key, [])
+        # The ReplicaSet that is made up for a Deployment names no owner.
+        sets = dict.fromkeys(owner_of(objects["Pod", pod.key]) for pod in pods_owned)
+        return [*found, *(objects["Pod", pod.key] for pod in pods_owned), *(objects[s] for s in sets if s in objects)]
+
+    def _remove_pod(self, pod: Pod, cause: str) -> None:
+        if pod.key in self.pods:
+            manifest = self.objects.objects["Pod", pod.key]
+            self._report("delete", manifest, cause)
+            self._remove(manifest)
+
+    def _remove(self, manifest: Manifest) -> None:
+        self.objects.remove(manifest)
+        if manifest.kind != "Pod":
+            return
+        if pod := self.pods.pop(manifest.key, None):
+            self._scheduler.tell(Delete("Pod", pod.uid, pod.name, pod.namespace))
+        for volume in manifest.spec.get("volumes", ()):
+            claim = self.objects.find(CLAIM, f"{manifest.name}-{volume.get('name')}", manifest.namespace)
+            if "ephemeral" in volume and claim:
+                self.delete(claim)
+
+    def _put(self, pod: Pod) -> None:
+        self.pods[pod.key] = pod
+        self._scheduler.tell(Upsert(pod))
