@@ -1,0 +1,105 @@
+"""A sandbox's server: the usual API and page, two routes for Scenarios, and one shared token."""
+
+import asyncio
+import hmac
+import logging
+import re
+import socket
+from ipaddress import ip_address
+from pathlib import Path
+from typing import cast
+
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
+from msgspec import json
+
+from placelog.api.access import Access, Reviewer
+from placelog.api.backend import Backend, caller
+from placelog.api.errors import Refusal
+from placelog.api.limits import BODY_TIMEOUT_S, MAX_CONNECTIONS
+from placelog.api.server import _config, _resolve, _Server
+from placelog.api.source import Location
+from placelog.runtime.errors import BadInput
+from placelog.sim.scenario.sandbox import MAX_WAITING, ScenarioRunner
+from placelog.sim.scenario.setup import TOKEN_VARIABLE
+from placelog.sim.scenario.spec import MAX_BYTES
+
+logger = logging.getLogger("placelog.sandbox")
+
+_NAME = re.compile(r"[-.\w]{1,253}", re.ASCII)
+
+
+class _SharedToken(Reviewer):
+    """There is no API server to ask, and nothing here but what the sandbox's users put in."""
+
+    def __init__(self, token: str) -> None:
+        self._token = token.encode()
+
+    async def access(self, authorization: str, namespace: str = "") -> Access:
+        scheme, _, token = authorization.partition(" ")
+        if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode(), self._token):
+            raise Refusal(401, f"this is a sandbox: it takes no Kubernetes token, only its own {TOKEN_VARIABLE}")
+        return Access("sandbox", None, True)
+
+
+def _routes(runner: ScenarioRunner) -> APIRouter:
+    router = APIRouter(prefix="/api/v1/scenarios", dependencies=[Depends(caller)], include_in_schema=False)
+
+    @router.get("/{name}")
+    async def scenario_result(name: str) -> Response:
+        if (result := runner.result(name)) is None:
+            raise Refusal(404, "this sandbox knows no Scenario of that name")
+        return Response(json.encode(result), media_type="application/json")
+
+    @router.put("/{name}")
+    async def submit_scenario(name: str, request: Request) -> Response:
+        if not _NAME.fullmatch(name):
+            raise Refusal(400, "a Scenario's name has up to 253 letters, digits, dots, - or _")
+        if not runner.submit(name, await _body(request)):
+            raise Refusal(429, f"{MAX_WAITING} Scenarios are waiting; try again")
+        return await scenario_result(name)
+
+    return router
+
+
+async def _body(request: Request) -> bytes:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(BODY_TIMEOUT_S):
+            async for chunk in request.stream():
+                body += chunk
+                if len(body) > MAX_BYTES:
+                    raise Refusal(413, f"a Scenario may have at most {MAX_BYTES >> 20} MiB")
+    except TimeoutError:
+        raise BadInput(f"the body did not arrive within {BODY_TIMEOUT_S:.0f} s") from None
+    return bytes(body)
+
+
+def listen(host: str, port: int, token: str) -> socket.socket:
+    """The host * is every address, of both families."""
+    both = host == "*" and socket.has_dualstack_ipv6()
+    family, address = _resolve("::" if both else "0.0.0.0" if host == "*" else host, port)
+    if not token and not ip_address(address[0]).is_loopback:
+        raise BadInput(f"{host} is not a loopback address, so set {TOKEN_VARIABLE} to a token that callers must send")
+    try:
+        return socket.create_server(address, family=family, backlog=MAX_CONNECTIONS, dualstack_ipv6=both)
+    except OSError as error:
+        raise BadInput(f"Cannot serve on {host}, port {port}: {str(error.strerror).partition(' (')[0]}") from None
+
+
+async def serve_sandbox(
+    runner: ScenarioRunner, cluster: str, data_dir: Path, listener: socket.socket, token: str
+) -> None:
+    backend = Backend(Location(None, cluster, str(data_dir)), _SharedToken(token) if token else None)
+    config = _config(backend, None)
+    cast(FastAPI, config.app).include_router(_routes(runner))
+    server = _Server(config)
+    serving = asyncio.create_task(server.serve([listener]))
+    host, port = listener.getsockname()[:2]
+    logger.info("Serving the sandbox at http://%s:%d", f"[{host}]" if ":" in host else host, port)
+    try:
+        await asyncio.shield(serving)
+    finally:
+        backend.closing = server.should_exit = True
+        await backend.replays.close()
+        await asyncio.wait([serving])
+        await backend.close()

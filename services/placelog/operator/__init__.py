@@ -1,0 +1,1 @@
+"""The operator: Simulators become pods and Services, and Scenarios run in them."""
