@@ -30,11 +30,11 @@ MANIFESTS = {
 CONFIGS = {
     "coscheduling-config.yaml": ({"gangs": True, "schedulerName": "default-scheduler"}, []),
     "eks-most-allocated-config.yaml": ({"strategy": "MostAllocated", "schedulerName": "custom-k8s-scheduler"}, []),
-    "extender-example-policy.json": ({"hardPodAffinityWeight": 10}, ["extenders"]),
+    "extender-example-policy.json": ({"hardPodAffinityWeight": 10}, []),
     "fgd-config.yaml": ({"schedulerName": "simon-scheduler"}, ["Gpu-Share", "FGDScore", "Gpu-Share", "Simon"]),
-    "gpushare-config.yaml": ({}, ["extenders"]),
-    "gpushare-policy.json": ({}, ["extenders"]),
-    "topolvm-config.yaml": ({}, ["extenders"]),
+    "gpushare-config.yaml": ({}, []),
+    "gpushare-policy.json": ({}, []),
+    "topolvm-config.yaml": ({}, []),
     "trimaran-config.yaml": ({"schedulerName": "trimaran"}, ["TargetLoadPacking"]),
 }
 OPENB_PODS = "openb/openb_pod_list_default.csv"

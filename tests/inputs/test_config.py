@@ -174,7 +174,7 @@ def test_a_policy_keeps_the_mandatory_filters_and_ignores_case(load):
 
 def test_what_cannot_be_honoured_is_listed_and_stops_a_service(load):
     loaded = load(
-        KUBE + "parallelism: 4\nextenders:\n- urlPrefix: http://me:hunter2@extender.invalid/x\n  filterVerb: f\n"
+        KUBE + "parallelism: 4\nextenders:\n- urlPrefix: ftp://me:hunter2@extender.invalid/x\n  filterVerb: f\n"
         "profiles:\n- plugins:\n    score:\n      enabled:\n      - name: TargetLoadPacking\n      - name: Homemade\n"
     )
     assert [remark.line for remark in loaded.notes] == [3]
@@ -218,4 +218,4 @@ def test_bad_input_is_named(load, text, message):
 def test_an_extender_address_without_a_scheme_keeps_its_password_to_itself(tmp_path):
     (tmp_path / "c.yaml").write_text("kind: Policy\nextenders: [{urlPrefix: 'me:hunter2@x.test/s'}]")
     (remark,) = load_config(tmp_path / "c.yaml").unhonoured
-    assert "so x.test/s (" in str(remark)
+    assert "no URL of the form" in str(remark) and "hunter2" not in str(remark)

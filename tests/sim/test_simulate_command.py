@@ -78,7 +78,7 @@ def test_config_check_exit_statuses(tmp_path):
     assert "MostAllocated" in out
     assert "line 3: leaderElection" in out
 
-    (tmp_path / "policy.yaml").write_text("kind: Policy\nextenders:\n- urlPrefix: http://extender.invalid/[red]\n")
+    (tmp_path / "policy.yaml").write_text("kind: Policy\nextenders:\n- urlPrefix: extender.invalid/[red]\n")
     status, out, _ = placelog("config", "check", tmp_path / "policy.yaml", "-o", "json")
     assert (status, [remark["line"] for remark in json.loads(out)["unhonoured"]]) == (1, [3])
     assert placelog("simulate", "examples/shop.yaml", "--config", tmp_path / "policy.yaml")[0] == 2

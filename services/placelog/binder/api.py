@@ -1,5 +1,6 @@
 """Requests to the API server, with each failure sorted by whether the write may have landed."""
 
+from collections.abc import Mapping
 from typing import TypeVar
 
 import msgspec
@@ -47,13 +48,20 @@ class Api:
         self.struggling = False  # the latest request found the server unreachable or overloaded
 
     async def send(
-        self, method: str, path: str, body: object = None, *, urgent: bool, content_type: str = "application/json"
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        urgent: bool,
+        content_type: str = "application/json",
+        query: Mapping[str, str] | None = None,
     ) -> bytes:
         """Return the body of a successful reply, or raise Setback or Denied."""
         await self._slots.acquire(urgent)
         try:
             raw = None if body is None else _encode(body)
-            reply = await self._kube.request(method, path, body=raw, content_type=content_type)
+            reply = await self._kube.request(method, path, query=query, body=raw, content_type=content_type)
         except Unavailable as error:
             self.struggling = isinstance(error, NotSent)
             raise Setback(str(error), may_land=not self.struggling) from None

@@ -1,18 +1,25 @@
 """Binding a pod to its node, however many times it is tried and by whom."""
 
+from collections.abc import Awaitable, Callable
+from typing import TypeAlias
+
 from placelog.binder.api import Api, Denied, Setback, pod_path
 from placelog.binder.events import Events
 from placelog.binder.job import Job, logger
+from placelog.binder.objects import Pod
 from placelog.model.commands import Command
 from placelog.model.facts import Outcome
 from placelog.model.pod import DECISION_ANNOTATION
 
+# Runs before each attempt, and gives the Binding's further `annotations` and `labels`. Raises Setback or Denied.
+Prepare: TypeAlias = Callable[[], Awaitable[dict[str, dict[str, str]]]]
 
-async def bind(job: Job, api: Api, events: Events) -> Outcome:
+
+async def bind(job: Job, api: Api, events: Events, prepare: Prepare | None = None) -> Outcome:
     command = job.command
     lost_a_reply = announced = False
     while True:
-        failure = await _post(command, api)
+        failure = await _post(command, api, prepare)
         if failure is None:
             return _assigned(job, events, by_us=True)
         if isinstance(failure, Setback) and failure.may_land:
@@ -22,16 +29,10 @@ async def bind(job: Job, api: Api, events: Events) -> Outcome:
                 pod = await api.pod(command, urgent=True)
             except (Setback, Denied) as error:
                 # The pod's state is unknown, so even a conflict cannot be taken for a refusal.
-                await job.back_off(failure if isinstance(failure, Setback) else _unread(error))
+                await job.back_off(failure if isinstance(failure, Setback) else unread(error))
                 continue
-            if pod is None:
-                return job.outcome("gone", "the pod no longer exists")
-            if pod.spec.node_name == command.node:
-                return _assigned(job, events, by_us=lost_a_reply)
-            if pod.spec.node_name:
-                return job.outcome("gone", f"the pod is already bound to {pod.spec.node_name}")
-            if pod.metadata.deletion_timestamp:
-                return job.outcome("gone", "the pod is being deleted")
+            if outcome := settled_by(pod, job, events, by_us=lost_a_reply):
+                return outcome
         if isinstance(failure, Denied):
             if not announced:
                 announced = True
@@ -42,14 +43,27 @@ async def bind(job: Job, api: Api, events: Events) -> Outcome:
         await job.back_off(failure)
 
 
-async def _post(command: Command, api: Api) -> Setback | Denied | None:
-    binding = {
-        "apiVersion": "v1",
-        "kind": "Binding",
-        "metadata": {"name": command.name, "uid": command.uid, "annotations": {DECISION_ANNOTATION: command.id}},
-        "target": {"kind": "Node", "name": command.node},
-    }
+def settled_by(pod: Pod | None, job: Job, events: Events, *, by_us: bool) -> Outcome | None:
+    """The outcome that the pod, as read back, shows; None while it can still be bound."""
+    if pod is None:
+        return job.outcome("gone", "the pod no longer exists")
+    if pod.spec.node_name == job.command.node:
+        return _assigned(job, events, by_us=by_us)
+    if pod.spec.node_name:
+        return job.outcome("gone", f"the pod is already bound to {pod.spec.node_name}")
+    return job.outcome("gone", "the pod is being deleted") if pod.metadata.deletion_timestamp else None
+
+
+async def _post(command: Command, api: Api, prepare: Prepare | None) -> Setback | Denied | None:
     try:
+        extra = await prepare() if prepare else {}
+        annotations = extra.get("annotations", {}) | {DECISION_ANNOTATION: command.id}
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {**extra, "name": command.name, "uid": command.uid, "annotations": annotations},
+            "target": {"kind": "Node", "name": command.node},
+        }
         await api.send("POST", f"{pod_path(command)}/binding", binding, urgent=True)
     except (Setback, Denied) as failure:
         return failure
@@ -62,7 +76,7 @@ def _worth_reading_back(job: Job, failure: Setback | Denied) -> bool:
     return failure.may_land and not failure.wait_s
 
 
-def _unread(error: Setback | Denied) -> Setback:
+def unread(error: Setback | Denied) -> Setback:
     wait_s = error.wait_s if isinstance(error, Setback) else None
     return Setback(f"cannot read the pod back: {error}", error.status, wait_s=wait_s)
 

@@ -56,6 +56,7 @@ class Job:
         self.command = command
         self.in_doubt = inherited  # an attempt of unknown result exists, so a refusal proves nothing
         self.waiting_for = ""  # empty until the job first has to wait
+        self.routine = False  # whether that wait is expected, and so no trouble to report
         self._on_wait = on_wait
         self._complaints = log
         self._failures = 0
@@ -67,10 +68,10 @@ class Job:
     def outcome(self, result: Literal["done", "refused", "gone", "waiting"], message: str = "") -> Outcome:
         return Outcome(self.command.id, self.command.uid, result, message)
 
-    def step_aside(self, why: str) -> None:
+    def step_aside(self, why: str, *, routine: bool = False) -> None:
         """Stop counting among the commands about to be sent."""
         first = not self.waiting_for
-        self.waiting_for = why
+        self.waiting_for, self.routine = why, routine
         if first:
             self._on_wait(self)
 

@@ -2,19 +2,25 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import aclosing, suppress
 
 from placelog.binder.api import Api
+from placelog.binder.ask import Asker
 from placelog.binder.bind import bind
+from placelog.binder.delegate import Delegate
 from placelog.binder.events import Events
 from placelog.binder.evict import evict
 from placelog.binder.gate import Gate, Rewound
 from placelog.binder.gpus import Gpus
 from placelog.binder.job import Complaints, Job, logger
 from placelog.binder.limits import Limits
+from placelog.binder.manifests import NodeMirror
 from placelog.binder.publisher import Publisher
 from placelog.binder.report import report
 from placelog.binder.volumes import Volumes
+from placelog.callouts.caller import Caller
+from placelog.callouts.http import Http
+from placelog.callouts.port import Transport
 from placelog.kube.port import Kube
 from placelog.ledger.port import Claimed, Ledger
 from placelog.log.port import Log
@@ -45,16 +51,19 @@ class Binder:
         local: Callable[[], Local] = Local,
         namespace: str = "default",
         cluster: str = "default",
+        transport: Callable[[], Transport] = Http,
     ) -> None:
         if concurrency < 1:
             raise BadInput(f"The binder's concurrency must be at least 1, not {concurrency}.")
         self._settings = kube, log, ledger, clock, holder, concurrency, events, local, namespace, cluster
+        self._transport = transport
 
     async def run(self) -> None:
         """Work until cancelled, which takes up to STOP_S more, or raise Fenced. Each call starts afresh."""
         while True:
             try:
-                await _Term(*self._settings).run()
+                async with aclosing(self._transport()) as transport:
+                    await _Term(*self._settings, Caller(transport)).run()
             except Rewound as error:
                 logger.warning("The ledger was restored (%s); dropped the commands in hand", error)
                 await until_available(self._announce_restore, logger)
@@ -79,6 +88,7 @@ class _Term:
         local: Callable[[], Local],
         namespace: str,
         cluster: str,
+        caller: Caller,
     ) -> None:
         self._log, self._ledger, self._clock = log, ledger, clock
         self._holder, self._concurrency = holder, concurrency
@@ -86,9 +96,12 @@ class _Term:
         self._complaints = Complaints(clock)
         self._events = Events(self._api, clock, holder, self._complaints, events)
         self._volumes = Volumes(self._api, self._events)
-        self._limits = Limits(self._api, self._events, namespace, cluster)
+        self._limits = Limits(self._api, self._events, namespace, cluster, local)
         self._gpus = Gpus(self._api, self._events, clock)
         self._publisher = Publisher(log, ledger, clock, lambda: self._epoch)
+        mirror = NodeMirror(kube, self._api, self._spawn, self._complaints)
+        self._asker = Asker(self._api, caller, mirror, self._publisher, local, self._complaints)
+        self._delegate = Delegate(self._api, self._events, caller, local)
         self._gate = Gate(log, ledger)
 
         self._epoch = 0
@@ -165,7 +178,7 @@ class _Term:
     async def _claim(self) -> None:
         backoff = Backoff(logger)
         while not self._stopping:
-            limit = self._room(self._sending, len(self._commands))
+            limit = self._room(self._sending, len(self._commands) - self._asker.in_hand)
             reports = self._room(self._reporting, len(self._reports))
             if not (limit and self._more_commands) and not (reports and self._more_reports):
                 self._may_claim.clear()
@@ -242,6 +255,10 @@ class _Term:
     async def _carry_out(self, job: Job) -> None:
         if job.command.kind == "limit":
             outcome = await self._limits.apply(job)
+        elif job.command.kind == "ask":
+            outcome = await self._asker.ask(job)
+        elif job.command.via:
+            outcome = await self._delegate.bind(job)
         elif job.command.gpus:
             outcome = await self._gpus.bind(job)
         elif job.command.kind == "bind":
@@ -306,7 +323,7 @@ class _Term:
         troubles = [trouble for trouble in (self._publisher.trouble, self._gate.trouble) if trouble]
         waiting = [job for jobs in (self._commands, self._reports) for job in jobs.values() if job.waiting_for]
         for kind in ("bind", "evict", "volumes", "ask", "limit", "report"):
-            if jobs := [job for job in waiting if job.command.kind == kind]:
+            if jobs := [job for job in waiting if job.command.kind == kind and not job.routine]:
                 others = f" (and {len(jobs) - 1} more)" if len(jobs) > 1 else ""
                 troubles.append(f"{jobs[0]}{others}: {jobs[0].waiting_for}")
         return "; ".join(troubles)

@@ -72,7 +72,7 @@ _SHAPE = record(
 def read(at: Cursor, remarks: Remarks) -> Config:
     at = at.holding(_respelled(at, _SHAPE))
     check(at, _SHAPE)
-    extenders.read(at["extenders"], remarks)
+    extenders.read(at["extenders"], remarks, legacy=True)
     if at["alwaysCheckAllPredicates"].value:
         remarks.note(at["alwaysCheckAllPredicates"], "a node reports the first filter that it fails")
     weights, fit = _scores(at["priorities"], remarks) if at["priorities"].present else (_DEFAULT_WEIGHTS, FitArgs())

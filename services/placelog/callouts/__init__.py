@@ -1,0 +1,1 @@
+"""Calling extenders, in kube-scheduler's wire protocol."""
