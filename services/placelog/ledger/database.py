@@ -28,7 +28,7 @@ class Session:
 
 
 class Database(ABC):
-    """Work is written as plain functions; SQLAlchemy suspends them at each statement, so they never block the loop."""
+    """Work is written as plain functions, which may be suspended at each statement or run in another thread."""
 
     name: str  # for messages
     cluster = 0  # the key of the cluster whose wake-ups are sent and heard

@@ -1,15 +1,19 @@
-"""SQLite through aiosqlite, in WAL mode with every commit synced."""
+"""SQLite in WAL mode, with every commit synced.
+
+Reads and the sync of a commit run in threads. A write's statements run on the event loop: they change cached pages,
+and in a thread each row would queue for the interpreter's lock, which costs more than the row does.
+"""
 
 import asyncio
 import contextlib
 import sqlite3
 import weakref
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, event, exc
-from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+from sqlalchemy import URL, Connection, QueuePool, create_engine, event, exc
 
 from placelog.ledger.database import Database, Session, T, one_line
 from placelog.ledger.wakeups import TOPICS, Topic, Wakeups
@@ -17,6 +21,8 @@ from placelog.runtime.errors import BadInput, Damaged, PlacelogError, Unavailabl
 
 LOCK_WAIT_S = 10.0
 _POLL_S = 0.1
+_LONGEST_LOCK_GAP_S = 0.02
+_READERS = 8
 _ADVICE = {
     sqlite3.SQLITE_BUSY: "look for another process that is stopped while writing to it",
     sqlite3.SQLITE_FULL: "free some disk space, or prune the ledger",
@@ -39,18 +45,20 @@ class Sqlite(Database):
         self.name = str(path)
         self._wakeups = Wakeups()
         self._poller: asyncio.Task[None] | None = None
-        self._running: set[asyncio.Task[Any]] = set()
+        self._running: set[asyncio.Future[Any]] = set()
         self._file = _files.setdefault((path.resolve(), id(asyncio.get_running_loop())), _File())
         self._file.users.add(self)
-        self._engine = create_async_engine(
-            URL.create(
-                "sqlite+aiosqlite", database=path.as_uri(), query={"uri": "true", "mode": "rwc" if create else "rw"}
-            ),
-            connect_args={"timeout": LOCK_WAIT_S, "isolation_level": None},
-            pool_timeout=LOCK_WAIT_S,
+        self._threads = ThreadPoolExecutor(_READERS, "placelog-ledger")
+        self._writers_thread = ThreadPoolExecutor(1, "placelog-commit")  # so that slow reads delay no commit
+        self._writer: Connection | None = None  # used only while the file's write turn is held
+        self._engine = create_engine(
+            URL.create("sqlite", database=path.as_uri(), query={"uri": "true", "mode": "rwc" if create else "rw"}),
+            connect_args={"timeout": LOCK_WAIT_S, "isolation_level": None, "check_same_thread": False},
+            poolclass=QueuePool,
+            pool_size=_READERS + 1,
             pool_reset_on_return=None,
         )
-        event.listen(self._engine.sync_engine, "connect", _configure)
+        event.listen(self._engine, "connect", _configure)
 
     async def use_wal(self) -> None:
         # This change of mode fails at once, without waiting, when another process is making it too.
@@ -64,34 +72,24 @@ class Sqlite(Database):
                 await asyncio.sleep(0.05)
 
     async def read(self, work: Callable[[Session], T]) -> T:
-        async def run() -> T:
-            with self._explained():
-                async with self._engine.connect() as connection:
-                    return await connection.run_sync(lambda sync: work(Session(sync)))
+        def run() -> T:
+            with self._explained(), self._engine.connect() as connection:
+                return work(Session(connection))
 
-        return await self._to_the_end(asyncio.create_task(run()))
+        self._refuse_closed()
+        return await self._to_the_end(asyncio.get_running_loop().run_in_executor(self._threads, run))
 
     async def write(self, work: Callable[[Session], T]) -> T:
-        def transact(connection: Connection) -> T:
-            session = Session(connection)
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-            result = work(session)
-            connection.commit()
-            for user in self._file.users:
-                if user.cluster == self.cluster:
-                    user._wakeups.wake(*session.announced)
-            return result
-
         async def run() -> T:
             with self._explained():
                 async with asyncio.timeout(2 * LOCK_WAIT_S):
                     await self._file.write_turn.acquire()
                 try:
-                    async with self._engine.connect() as connection:
-                        return await connection.run_sync(transact)
+                    return await self._transact(work)
                 finally:
                     self._file.write_turn.release()
 
+        self._refuse_closed()
         return await self._to_the_end(asyncio.create_task(run()))
 
     async def wait(self, topic: Topic, timeout_s: float) -> None:
@@ -101,38 +99,75 @@ class Sqlite(Database):
         await self._wakeups.wait(topic, timeout_s)
 
     async def close(self) -> None:
+        if self not in self._file.users:
+            return
         self._file.users.discard(self)
         if self._running:
             await asyncio.wait(self._running)
-        await self._engine.dispose()
+        try:
+            await self._aside(self._drop_writer)
+            await self._aside(self._engine.dispose)
+        finally:
+            self._threads.shutdown(wait=False)
+            self._writers_thread.shutdown(wait=False)
 
-    async def _to_the_end(self, task: asyncio.Task[T]) -> T:
+    def _refuse_closed(self) -> None:
+        if self not in self._file.users:
+            raise Unavailable(f"cannot use {self.name}: it has been closed")
+
+    async def _transact(self, work: Callable[[Session], T]) -> T:
+        writer = self._writer or await self._aside(self._open_writer)
+        try:
+            await _begin(writer)
+            session = Session(writer)
+            result = work(session)
+            await self._aside(writer.commit)
+        except Exception:
+            await self._aside(self._drop_writer)
+            raise
+        for user in self._file.users:
+            if user.cluster == self.cluster:
+                user._wakeups.wake(*session.announced)
+        return result
+
+    def _aside(self, call: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._writers_thread, call)
+
+    def _open_writer(self) -> Connection:
+        self._writer = self._engine.connect()
+        self._writer.exec_driver_sql("PRAGMA busy_timeout = 0")  # the loop must not wait for a lock
+        return self._writer
+
+    def _drop_writer(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            with contextlib.suppress(exc.DBAPIError):
+                writer.rollback()  # closing alone keeps the lock while an exception still holds a cursor
+            writer.invalidate()
+            writer.close()
+
+    async def _to_the_end(self, task: asyncio.Future[T]) -> T:
         """A statement in its thread cannot be cancelled, so a cancelled caller leaves its work to finish."""
         self._running.add(task)
         task.add_done_callback(self._forget)
         return await asyncio.shield(task)
 
-    def _forget(self, task: asyncio.Task[Any]) -> None:
+    def _forget(self, task: asyncio.Future[Any]) -> None:
         self._running.discard(task)
         if not task.cancelled():
             task.exception()
 
     async def _poll(self) -> None:
-        """Notice the commits of other processes."""
-        while self in self._file.users:
-            with contextlib.suppress(PlacelogError), self._explained():
-                async with self._engine.connect() as connection:
-                    await self._poll_on(connection)
-                    return
-            await asyncio.sleep(_POLL_S)
-
-    async def _poll_on(self, connection: AsyncConnection) -> None:
+        """Notice the commits of other processes. The writer's own do not change the version that it sees."""
         known = None
         while self in self._file.users:
-            version = (await connection.exec_driver_sql("PRAGMA data_version")).scalar()
-            if version != known:
-                known = version
-                self._wakeups.wake(*TOPICS)
+            with contextlib.suppress(PlacelogError), self._explained():
+                async with self._file.write_turn:
+                    writer = self._writer or await self._aside(self._open_writer)
+                    version = writer, writer.exec_driver_sql("PRAGMA data_version").scalar()
+                if version != known:
+                    known = version
+                    self._wakeups.wake(*TOPICS)
             await asyncio.sleep(_POLL_S)
 
     @contextlib.contextmanager
@@ -143,13 +178,32 @@ class Sqlite(Database):
             raise Unavailable(f"cannot use {self.name}: no answer in time; check the disk's load") from None
         except (exc.DBAPIError, sqlite3.Error) as wrapped:
             error = getattr(wrapped, "orig", None) or wrapped
-            code, cause = getattr(error, "sqlite_errorcode", 0) & 0xFF, one_line(error)
+            code, cause = _code(error), one_line(error)
             if code == sqlite3.SQLITE_NOTADB:
                 raise BadInput(f"{self.name} is not a SQLite database") from None
             if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_CONSTRAINT) or cause.startswith("no such"):
                 raise Damaged(f"the ledger in {self.name} is not as placelog left it: {cause}") from None
             advice = _ADVICE.get(code, "check the disk, and the permissions of the file and its directory")
             raise Unavailable(f"cannot use {self.name}: {cause}; {advice}") from None
+
+
+async def _begin(writer: Connection) -> None:
+    """Take the file's write lock, which another process may hold."""
+    loop, delay_s = asyncio.get_running_loop(), 0.001
+    deadline = loop.time() + LOCK_WAIT_S
+    while True:
+        try:
+            writer.exec_driver_sql("BEGIN IMMEDIATE")
+            return
+        except exc.OperationalError as error:
+            if _code(error.orig) != sqlite3.SQLITE_BUSY or loop.time() >= deadline:
+                raise
+        await asyncio.sleep(delay_s)
+        delay_s = min(2 * delay_s, _LONGEST_LOCK_GAP_S)
+
+
+def _code(error: BaseException | None) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _configure(connection: Any, _record: object) -> None:

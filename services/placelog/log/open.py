@@ -20,7 +20,7 @@ async def open_log(url: str | None, cluster: str, data_dir: Path, mode: Mode) ->
             "starting with a letter or digit."
         )
     if not url:
-        return await SqliteLog.open(data_dir / f"{cluster}.log.sqlite", mode)
+        return await opened(SqliteLog(data_dir / f"{cluster}.log.sqlite", mode))
 
     from placelog.log.kafka.url import parse_url
 
@@ -28,4 +28,14 @@ async def open_log(url: str | None, cluster: str, data_dir: Path, mode: Mode) ->
 
     from placelog.log.kafka.log import KafkaLog  # importing aiokafka is not free
 
-    return await KafkaLog.open(settings, f"placelog.{cluster}", mode)
+    return await opened(KafkaLog(settings, f"placelog.{cluster}", mode))
+
+
+async def opened(log: Log) -> Log:
+    """The log once it has answered. It is closed if it does not."""
+    try:
+        await log.bounds()
+    except BaseException:
+        await log.close()
+        raise
+    return log

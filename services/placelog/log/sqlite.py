@@ -4,10 +4,11 @@ import asyncio
 import sqlite3
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from placelog.log.port import Batch, PositionLost
 from placelog.log.records import highest_epochs, refuse_other_mode, refuse_oversized
@@ -23,6 +24,7 @@ POLL_S = 0.05  # how soon a reader sees another process's records
 _APPLICATION_ID = int.from_bytes(b"PLOG")
 _LOCK_WAIT_S = 5.0
 _READ_BYTES = 16 << 20
+_ROWS_PER_INSERT = 100
 _TABLES = (
     "CREATE TABLE log (incarnation TEXT NOT NULL, mode TEXT NOT NULL, first INTEGER NOT NULL, next INTEGER NOT NULL)",
     "CREATE TABLE records (position INTEGER PRIMARY KEY, value BLOB NOT NULL)",
@@ -37,20 +39,12 @@ class SqliteLog:
     def __init__(self, path: Path, mode: Mode) -> None:
         self._path = path.resolve()
         self._file = _File(self._path, mode)
+        self._read_side = _File(self._path, mode)
+        self._reads_in_thread: set[Future[Batch]] = set()
         self._thread = ThreadPoolExecutor(1, "placelog-log")
         self._readers = _waiting.setdefault(self._path, {})
         self._released = Position("", 0)
         self._closed = False
-
-    @classmethod
-    async def open(cls, path: Path, mode: Mode) -> Self:
-        log = cls(path, mode)
-        try:
-            await log.bounds()
-        except BaseException:
-            await log.close()
-            raise
-        return log
 
     async def append(self, records: Sequence[bytes]) -> None:
         refuse_oversized(records)
@@ -67,7 +61,7 @@ class SqliteLog:
         try:
             while True:
                 appended.clear()
-                batch = await self._run(self._file.read, position, limit)
+                batch = await self._read(position, limit)
                 if batch.records or (left_s := deadline - loop.time()) <= 0:
                     return batch
                 with suppress(TimeoutError):
@@ -92,15 +86,33 @@ class SqliteLog:
     async def close(self) -> None:
         if not self._closed:
             self._closed = True
+            self._thread.submit(self._read_side.close)
             closed = self._thread.submit(self._file.close)
             self._thread.shutdown(wait=False)
             await asyncio.shield(asyncio.wrap_future(closed))
 
+    async def _read(self, position: Position, limit: int) -> Batch:
+        """On the event loop: a read waits for no writer, and in a thread each row would queue for the interpreter."""
+        await asyncio.sleep(0)  # so that a reader that is catching up does not keep the loop to itself
+        with self._explained():
+            if not self._reads_in_thread and self._read_side.is_current():
+                return self._read_side.read(position, limit)
+        reading = self._thread.submit(self._read_side.read, position, limit)  # as opening takes a lock
+        self._reads_in_thread.add(reading)
+        reading.add_done_callback(self._reads_in_thread.discard)
+        with self._explained():
+            return await asyncio.wrap_future(reading)
+
     async def _run(self, call: Callable[..., T], *args: object) -> T:
+        with self._explained():
+            return await asyncio.get_running_loop().run_in_executor(self._thread, call, *args)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
         if self._closed:
             raise Unavailable(f"The log {self._path} is closed.")
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, call, *args)
+            yield
         except sqlite3.OperationalError as error:
             raise Unavailable(
                 f"Cannot use the log {self._path}: {error}. Check the disk's free space and the file's permissions."
@@ -112,7 +124,7 @@ class SqliteLog:
 
 
 class _File:
-    """The blocking side. Only the log's own thread calls it."""
+    """The blocking side: one connection, for one caller at a time."""
 
     def __init__(self, path: Path, mode: Mode) -> None:
         self._path, self._mode = path, mode
@@ -123,7 +135,10 @@ class _File:
         epochs = highest_epochs(records)
         with _transaction(self._connection(), "IMMEDIATE") as db:
             end = _bounds(db)[1].offset
-            db.executemany("INSERT INTO records VALUES (?, ?)", enumerate(records, end))
+            # Many rows to a statement, as each statement gives up the interpreter's lock and queues for it again.
+            for start in range(0, len(records), _ROWS_PER_INSERT):
+                rows = list(enumerate(records[start : start + _ROWS_PER_INSERT], end + start))
+                db.execute("INSERT INTO records VALUES " + ",".join(["(?, ?)"] * len(rows)), [*chain(*rows)])
             db.execute("UPDATE log SET next = ?", (end + len(records),))
             db.executemany(
                 "INSERT INTO epochs VALUES (?, ?) "
@@ -167,12 +182,15 @@ class _File:
             self._db.close()
             self._db = None
 
-    def _connection(self) -> sqlite3.Connection:
+    def is_current(self) -> bool:
         # Records written to a deleted file would never reach the processes that opened its successor.
-        if self._db is None or self._inode != _inode(self._path):
+        return self._db is not None and self._inode == _inode(self._path)
+
+    def _connection(self) -> sqlite3.Connection:
+        if self._db is None or not self.is_current():
             self.close()
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            db = sqlite3.connect(self._path, timeout=_LOCK_WAIT_S, isolation_level=None)
+            db = sqlite3.connect(self._path, timeout=_LOCK_WAIT_S, isolation_level=None, check_same_thread=False)
             try:
                 self._prepare(db)
             except BaseException:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from placelog.log.open import opened
 from placelog.log.sqlite import SqliteLog
 from placelog.model.facts import Mode
 from placelog.model.rounds import Position
@@ -37,7 +38,7 @@ async def probe_log(url: str | None, cluster: str, data_dir: Path, mode: Mode) -
         exists = False
     if not exists:
         raise NotFound(f"there is no log at {path}")
-    log = await SqliteLog.open(path, mode)
+    log = await opened(SqliteLog(path, mode))
     try:
         return LogSeen(str(path), *await log.bounds())
     finally:

@@ -34,5 +34,8 @@ def log_to_stderr(level: str, as_json: bool = False) -> None:
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(_Lines(as_json))
     handler.addFilter(_is_worth_logging)
+    # No line shows its caller, thread or process, and looking them up costs time for every pod.
+    logging._srcfile = None
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("placelog").setLevel(level.upper())

@@ -7,7 +7,7 @@ import asyncio
 import math
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from functools import partial
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from placelog.log.kafka.brokers import Brokers, Transient, Unreachable
 from placelog.log.kafka.partition import BATCH_BYTES, RECORD_OVERHEAD_BYTES, Fetched, Partition, Producer
@@ -40,16 +40,6 @@ class KafkaLog:
         self._producer = Producer()
         self._appending = asyncio.Lock()
         self._unread: tuple[Position, Batch] | None = None  # fetched beyond the last read's limit
-
-    @classmethod
-    async def open(cls, settings: Settings, topic: str, mode: Mode) -> Self:
-        log = cls(settings, topic, mode)
-        try:
-            await log.bounds()
-        except BaseException:
-            await log.close()
-            raise
-        return log
 
     async def append(self, records: Sequence[bytes]) -> None:
         refuse_oversized(records)
