@@ -16,6 +16,7 @@ from benchmarks.speed.chart import chart
 from benchmarks.speed.cluster import Cluster
 from benchmarks.speed.contenders import CEILING, CONTENDERS, KAFKA
 from benchmarks.speed.measure import drain, latencies_ms
+from benchmarks.speed.observer import RunFailed
 from benchmarks.speed.report import report
 from benchmarks.speed.workloads import OPENB_FILES, WORKLOADS, Workload, nodes
 from placelog.stack import ApiServer, Kafka, Postgres, running
@@ -91,7 +92,7 @@ def run_workload(args, workload, cluster, stores, results):
                 else:
                     run = drain(cluster, CONTENDERS[name], stores)
                     results["drains"].setdefault(workload, {}).setdefault(name, []).append(run)
-            except (TimeoutError, ValueError) as error:
+            except RunFailed as error:
                 results["failures"].append(f"{workload}, {name}: {error}")
                 print("FAILED", results["failures"][-1], file=sys.stderr)
         save(results, args.out)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.speed.observer import STALL_S, Observer
+from benchmarks.speed.observer import STALL_S, Observer, RunFailed
 from benchmarks.speed.store import EVENTS
 from benchmarks.speed.workloads import MEASURED, small_pod
 
@@ -33,11 +33,13 @@ def peak_mib(pids):
     return sum(int(line.split()[1]) for line in lines if line.startswith("VmHWM:")) / 1024
 
 
-def _events_in(store, prefix, expected, patience_s):
+def _events_in(store, prefix, expected, patience_s, pids):
     """Wait until there are enough Events and no more come. Returns when the last one was seen."""
     count, changed_at = store.count(prefix), time.monotonic()
     while time.monotonic() - changed_at < (_STILL_S if count >= expected else patience_s):
         time.sleep(_LOOK_S)
+        if any(psutil.Process(pid).status() == psutil.STATUS_ZOMBIE for pid in pids):
+            raise RunFailed("a process has exited")
         if (newer := store.count(prefix)) != count:
             count, changed_at = newer, time.monotonic()
     return changed_at
@@ -49,9 +51,9 @@ def _warmed_up(cluster, contender, stores):
     pending = cluster.reset()
     with contender(cluster, stores) as started:
         if started.go is None:
-            _events_in(cluster.store, EVENTS, pending, STALL_S)
+            _events_in(cluster.store, EVENTS, pending, STALL_S, started.pids)
             if cluster.store.count(EVENTS) < pending:
-                raise TimeoutError("the warm-up pods were not all tried")
+                raise RunFailed("the warm-up pods were not all tried")
         yield started
 
 
@@ -81,11 +83,11 @@ def drain(cluster, contender, stores):
         with cluster.churning():
             observer.wait_for(pods)
         settled_s = max(observer.seen_at.values()) - began
-        events_s = _events_in(cluster.store, EVENTS + MEASURED, pods, _LOST_AFTER_S) - began
+        events_s = _events_in(cluster.store, EVENTS + MEASURED, pods, _LOST_AFTER_S, started.pids) - began
         cpu_ms = {f"{name}_cpu_ms": 1000 * (cpu_seconds(pids) - before[name]) / pods for name, pids in groups.items()}
         memory = peak_mib(started.pids)
     if started.go is None and (faults := cluster.faults()):
-        raise ValueError("; ".join(faults))
+        raise RunFailed("; ".join(faults))
     return {
         "pods": pods,
         "pods_per_s": pods / settled_s,

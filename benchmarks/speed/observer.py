@@ -10,8 +10,12 @@ from contextlib import closing, suppress
 
 from benchmarks.speed.workloads import MEASURED
 
-STALL_S = 120
+STALL_S = 45
 _NAME = re.compile(MEASURED.encode() + rb"\d+")
+
+
+class RunFailed(Exception):
+    pass
 
 
 class Observer:
@@ -38,7 +42,7 @@ class Observer:
         self._enough.clear()
         while (seen := len(self.seen_at)) < count:
             if not self._enough.wait(STALL_S) and len(self.seen_at) == seen:
-                raise TimeoutError(f"only {seen} of {count} pods were settled")
+                raise RunFailed(f"only {seen} of {count} pods were settled")
             self._enough.clear()
 
     def _follow(self):
