@@ -1,6 +1,6 @@
 """KubeSchedulerConfiguration, v1 and its betas."""
 
-from placelog.inputs.config import extenders, load, parts, plugin_args, plugins, trimaran
+from placelog.inputs.config import extenders, gpus, load, parts, plugin_args, plugins, trimaran
 from placelog.inputs.config.report import Remarks
 from placelog.inputs.documents import Cursor
 from placelog.inputs.shapes import ANY, BOOLEAN, NAME, TEXT, check, integer, list_of, one_of, record
@@ -83,7 +83,7 @@ def _profile(at: Cursor, version: str, remarks: Remarks) -> Profile:
     balanced = plugin_args.args_of(args, "NodeResourcesBalancedAllocation")["resources"]
     percentage, absolute = parts.candidate_limits(plugin_args.args_of(args, "DefaultPreemption"))
     packing, risk = plugin_args.args_of(args, TARGET_SCORE), plugin_args.args_of(args, RISK_SCORE)
-    return Profile(
+    profile = Profile(
         scheduler_name=parts.scheduler_name(at["schedulerName"], "default-scheduler"),
         filters=plugins.filters_of(running),
         scores=scores,
@@ -99,6 +99,16 @@ def _profile(at: Cursor, version: str, remarks: Remarks) -> Profile:
         min_candidate_nodes_absolute=absolute,
         load=trimaran.rules(running["score"], packing, risk, remarks),
     )
+    return _with_gpus(profile, running, remarks)
+
+
+def _with_gpus(profile: Profile, running: dict[str, dict[str, plugins.Enabled]], remarks: Remarks) -> Profile:
+    scorers = [(name, entry) for name, entry in running["score"].items() if name in gpus.FGD_SCORES]
+    for _, extra in scorers[1:]:
+        remarks.cannot(extra.at, f"a profile has one way to pack GPUs, and {scorers[0][0]} is also on")
+    if scorers:
+        return gpus.sharing(profile, gpus.FGD_SCORES[scorers[0][0]], scorers[0][1].weight)
+    return gpus.sharing(profile, "LeastWaste", 0) if plugins.FGD_FILTER in running["filter"] else profile
 
 
 def _scores(enabled: dict[str, plugins.Enabled], remarks: Remarks) -> tuple[str, tuple[tuple[str, int], ...]]:
