@@ -198,7 +198,11 @@ def service_command(*roles: "Role") -> Callable[..., None]:
             raise BadInput("--retain must be above zero; leave it out to keep all history")
         log_to_stderr(log_level, log_format == LogFormat.json)
         # The watcher and the binder need the file only for live load and extenders, so it may be absent there.
-        policy = PolicyFile(config if "decider" in roles or (config and config.exists()) else None, scheduler_name)
+        policy = PolicyFile(
+            config if "decider" in roles or (config and config.exists()) else None,
+            scheduler_name,
+            decides="decider" in roles,
+        )
         namespace = lease_namespace or own_namespace()
         election = Election(namespace, lease_seconds) if leader_elect and not shadow else None
         holder = identity or f"{socket.gethostname()}_{os.getpid()}"

@@ -62,6 +62,7 @@ def why(
             why_text.print_decision(answer)
         else:
             why_text.print_node_table(table, one_node=bool(node))
+        why_text.print_notices(answer)
         if remedies and (found := await _remedies(questions, ref, answer)):
             why_text.print_remedies(found)
         why_text.print_freshness(answer.freshness)

@@ -45,7 +45,7 @@ _SHORT_NAMES = {
 def print_why(answer: Why, remedies: Remedies | None = None) -> None:
     print_stage(answer)
     print_decision(answer)
-    _print_notices(answer)
+    print_notices(answer)
     if remedies is not None:
         print_remedies(remedies)
     print_freshness(answer.freshness)
@@ -167,7 +167,7 @@ def _what_came_of(call: ExtenderCall) -> str:
     return f"{'failed' if call.failed else 'called'} ({call.took_ms} ms): {call.answer}"
 
 
-def _print_notices(answer: Why) -> None:
+def print_notices(answer: Why) -> None:
     notices = [notice for notice in answer.notices if notice.id != answer.id]
     if notices:
         print_line()

@@ -1,6 +1,7 @@
 """The cluster as plugins see it."""
 
 import copy
+from typing import Any
 
 from placelog.engine.cow import Index
 from placelog.engine.load import Load
@@ -10,7 +11,7 @@ from placelog.engine.residents import Residents
 from placelog.model.base import Record
 from placelog.model.decisions import VolumeChoice
 from placelog.model.extenders import Answer, Extender
-from placelog.model.pod import Pod, PodTerm
+from placelog.model.pod import Pod, PodSpec, PodTerm
 from placelog.model.selectors import matches
 from placelog.model.workloads import Namespace
 
@@ -35,6 +36,7 @@ class Cluster:
         self.now_ms = 0  # of the round
         self.extenders: tuple[Extender, ...] = ()  # the config's
         self.answers: dict[str, Answer] = {}  # by pod UID: what extenders have said since its last attempt
+        self.streaks: dict[int, tuple[PodSpec, Any]] = {}  # a cache, kept by streak.py
 
     def fork(self) -> "Cluster":
         twin = copy.copy(self)
@@ -43,6 +45,7 @@ class Cluster:
         twin.objects, twin.nominated = self.objects.fork(), self.nominated.fork()
         twin.reservations, twin.closed = dict(self.reservations), dict(self.closed)
         twin.load, twin.answers = self.load.fork(), dict(self.answers)
+        twin.streaks = {}
         return twin
 
     def term_matches(self, term: PodTerm, pod: Pod) -> bool:

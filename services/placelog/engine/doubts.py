@@ -1,5 +1,7 @@
 """Finding commands that later facts have made wrong, so that those still unclaimed can be withdrawn."""
 
+from msgspec.structs import replace
+
 from placelog.engine.filtering import Filtering
 from placelog.engine.judging import ask_for
 from placelog.engine.state import State
@@ -42,7 +44,7 @@ def _no_longer_fitting(state: State, uids: list[str]) -> list[tuple[str, str]]:
             reasons = ["the node is gone"]
         else:
             try:
-                filtering = Filtering(ask_for(state, pod)._replace(cluster=fork))
+                filtering = Filtering(ask_for(state, replace(pod, gpus=held.gpus))._replace(cluster=fork))
                 reasons = [reason for _, reason in filtering.why_not(fork.nodes.rows[held.node])]
             except Exception as error:  # one bad pod or plugin must not stop the others
                 reasons = [str(error)]

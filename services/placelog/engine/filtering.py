@@ -139,7 +139,7 @@ class Filtering:
             if verdict.codes is not None:
                 lost = verdict.codes.astype(np.bool_)
                 lost &= alive
-                if lost.any():
+                if np.count_nonzero(lost):
                     alive ^= lost
                     self._losers.append((index, lost))
         return alive.nonzero()[0]
@@ -180,13 +180,18 @@ class Filtering:
     def rejections(self) -> tuple[Rejection, ...]:
         if self.refusal:
             return (self.refusal,)
+        if not self._losers and not self._crowded_out:
+            return ()
         counts: Counter[tuple[str, str]] = Counter()
         for index, lost in self._losers:
             verdict = self.verdicts[index]
             if verdict.codes is not None:
-                codes = verdict.codes[lost]
+                codes = verdict.codes.take(lost.nonzero()[0])
+                bits = int(np.bitwise_or.reduce(codes)) & ~UNRESOLVABLE
                 for bit, reason in enumerate(verdict.reasons):
-                    counts[self.plugins[index], reason] += int(np.count_nonzero(codes & code(bit)))
+                    if bits & code(bit):
+                        nodes = len(codes) if bits == code(bit) else int(np.count_nonzero(codes & code(bit)))
+                        counts[self.plugins[index], reason] += nodes
         for row in self._crowded_out:
             counts.update(self.why_not(row))
         return tuple(Rejection(plugin, reason, nodes) for (plugin, reason), nodes in sorted(counts.items()) if nodes)

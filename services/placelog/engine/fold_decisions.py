@@ -92,7 +92,7 @@ def _hold(state: State, pod: Pod, decision: Decision, failures: int) -> None:
     elif held.group and state.held:
         previous = next(reversed(state.held.values()))
         held = replace(held, stage=previous.stage) if previous.group == held.group else held
-    with room.reseating(state, pod.uid):
+    with room.Reseating(state, pod.uid):
         room.set_held(state, pod, held)
     room.nominate(state, pod, "")
 
@@ -103,7 +103,7 @@ def _preempt(state: State, pod: Pod, decision: Decision) -> None:
     for index, victim in enumerate(decision.victims):
         earlier = state.evicting.get(victim.uid)  # once sent, it stands whatever becomes of this one
         if state.pods.get(victim.uid) is not None and not (earlier and earlier.sent):
-            with room.reseating(state, victim.uid):
+            with room.Reseating(state, victim.uid):
                 state.evicting[victim.uid] = Eviction(evict_command_id(decision.id, index), pod.uid)
             state.notes.append(PodPreempted(now_ms, victim.uid, decision.id))
     for uid, other in sorted(state.cluster.nominated[decision.node].items()):

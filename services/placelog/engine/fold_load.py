@@ -81,7 +81,7 @@ def _wake(state: State, profile: Profile, old: Gauge, new: Gauge) -> None:
             helped = eased and bool(oldest.wakes)
         elif oldest.wakes & waking.ROOM and state.profile_for(pod) is profile and (need := new.need(pod.spec)):
             names = freed(need)
-            helped = len(names) > _NODES_CHECKED or any(waking._could_use(state, profile, pod, one) for one in names)
+            helped = len(names) > _NODES_CHECKED or any(waking.could_use(state, profile, pod, one) for one in names)
         else:
             helped = False
         if helped:

@@ -21,7 +21,7 @@ def upsert_pod(state: State, pod: Pod, time_ms: int) -> None:
     # Only an etcd restore unbinds a pod.
     if old is None or old.labels != pod.labels or (old.node and not pod.node):
         state.notes.append(PodSeen(time_ms, pod))
-    with room.reseating(state, pod.uid):
+    with room.Reseating(state, pod.uid):
         state.pods[pod.uid] = pod
         if pod.node and (old is None or old.node != pod.node):
             _bound(state, pod, time_ms)
@@ -29,7 +29,9 @@ def upsert_pod(state: State, pod: Pod, time_ms: int) -> None:
             room.settle(state, pod, "gone", time_ms, "the pod was deleted before it was bound")
         elif old is not None and (old.spec, old.labels) != (pod.spec, pod.labels) and (seat := state.resident(pod.uid)):
             state.disturbed.add(seat.node)
-    if old is None and pod.defaulted and not pod.node and state.mode == "live" and state.profile_for(pod):
+    # On a first start the pods may be listed before the config says which are ours.
+    new_and_defaulted = old is None and pod.defaulted and not pod.node and state.mode == "live"
+    if new_and_defaulted and (not state.config_epoch or state.profile_for(pod)):
         fold_answers.note_limits(state, pod, pod.defaulted)
     if pod.finished:
         _finished(state, pod, time_ms)
@@ -84,7 +86,7 @@ def remove_pod(state: State, uid: str, time_ms: int, reason: str = "Deleted") ->
         return
     room.dequeue(state, uid)
     room.nominate(state, pod, "")
-    with room.reseating(state, uid):
+    with room.Reseating(state, uid):
         room.settle(state, pod, "gone", time_ms, "the pod was deleted before it was seen bound")
         state.pods.pop(uid)
         state.evicting.pop(uid, None)
@@ -103,7 +105,7 @@ def release_undone_bindings(state: State, time_ms: int) -> None:
     """A list taken after a Binding shows the pod unbound only if etcd was restored from before it."""
     for uid in sorted(uid for uid, held in state.held.items() if held.stage == "listed"):
         pod = state.pods[uid]
-        with room.reseating(state, uid):
+        with room.Reseating(state, uid):
             room.settle(state, pod, "withdrawn", time_ms, "the cluster no longer shows this Binding")
         room.enqueue(state, pod)
     for uid, eviction in sorted(state.evicting.items()):
@@ -142,7 +144,7 @@ def _placement_answered(state: State, outcome: Outcome, time_ms: int) -> None:
         if outcome.result == "done":
             state.notes.append(DecisionSettled(time_ms, held.decision_id, pod.uid, "bound"))
     else:
-        with room.reseating(state, pod.uid):
+        with room.Reseating(state, pod.uid):
             room.settle(state, pod, "refused" if outcome.result == "refused" else "withdrawn", time_ms, outcome.message)
         if outcome.result == "refused":
             room.back_off(state, pod, held.failures + 1, time_ms)
@@ -158,6 +160,6 @@ def _eviction_ended(state: State, outcome: Outcome, time_ms: int) -> None:
         entry = state.queue.waiting.get(eviction.preemptor)
         if entry is not None:
             room.back_off(state, state.pods[entry.uid], entry.failures + 1, time_ms)
-        with room.reseating(state, outcome.uid):
+        with room.Reseating(state, outcome.uid):
             del state.evicting[outcome.uid]
         state.notes.append(PodPreempted(time_ms, outcome.uid, ""))

@@ -6,7 +6,7 @@ from typing import TypeAlias
 import numpy as np
 from msgspec.structs import replace
 
-from placelog.engine import extending, preemption, questions
+from placelog.engine import extending, preemption, questions, streak
 from placelog.engine.filtering import Filtering, PluginError
 from placelog.engine.fold_decisions import BUDGETS_UNKNOWN, EVICTION_CAP_REACHED
 from placelog.engine.judgement import Judgement, Wait, held_back
@@ -104,6 +104,8 @@ def _search(state: State, ask: Ask, now_ms: int, preempt: bool, actual_node: str
     trouble = state.trouble_with("Namespace", now_ms) if ask.cluster.residents.repelling else ""
     if trouble and _repelled_by_namespace(ask):
         return held_back("error", "Watcher", trouble, nodes.count)
+    if not actual_node and ask.pod.uid not in state.nominations and (explanation := streak.resume(ask, LEADERS_KEPT)):
+        return Judgement("placed", explanation.candidates[0].node, "", explanation)
     filtering = Filtering(ask)
     nominated = state.nominations.get(ask.pod.uid, "")
     if not ask.cluster.extenders:
@@ -153,6 +155,7 @@ def _choose(
     )
     actual = _rank(filtering, scoring, actual_node) if actual_node else None
     row = scoring.rows.item(leaders[0])
+    streak.offer(filtering, scoring, explanation)
     return Judgement("placed", node, "", explanation, (), filtering.volumes(row), actual, "", filtering.gpus(row))
 
 

@@ -3,17 +3,15 @@
 import copy
 import hashlib
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple, TypeAlias, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from placelog.engine.columns import CACHE_LIMIT, Column, ColumnCache, Journal, Mask
+from placelog.engine.columns import CACHE_LIMIT, Column, ColumnCache, Floats, Journal, Mask
 from placelog.model.node import Node
 from placelog.model.pod import PodSpec
 
 T = TypeVar("T")
-# Reads a column at one row (giving an int) or at all (giving the column), so one formula serves both.
-Take: TypeAlias = Callable[[Column], Any]
 
 # Amounts are capped so that a percentage of one fits in 64 bits, and so are a node's sums, so that they can be added.
 MAX_AMOUNT = 2**55
@@ -36,7 +34,15 @@ class Interned(NamedTuple):
 
     def lookup(self, judge: Callable[[Any], int]) -> Column:
         """A column of `judge(value)`, calling it once for each distinct value (and for None)."""
-        return np.fromiter(map(judge, self.values), np.int64, len(self.values))[self.ids]
+        return np.fromiter(map(judge, self.values), np.int64, len(self.values)).take(self.ids)
+
+
+class Formula(Protocol):
+    """A value for each node that depends only on that node's resource columns. Valid while `Nodes.layout` is."""
+
+    def whole(self) -> Column: ...
+
+    def at(self, row: int) -> int: ...
 
 
 class Nodes:
@@ -47,6 +53,8 @@ class Nodes:
         self.names: list[str] = []
         self.rows: dict[str, int] = {}
         self.count = 0
+        self.layout = 0  # changes when a node does, or a column is added or replaced
+        self.terms_mark = 0  # changes when a pod with affinity terms comes or goes
         self.present: Mask = np.zeros(0, np.bool_)
         self.hashes = np.zeros(0, np.uint64)
         self.zeros: Column = np.zeros(0, np.int64)
@@ -60,6 +68,7 @@ class Nodes:
         self._cache = ColumnCache()
         self._values: dict[Hashable, dict[Any, int]] = {}  # only ever appended to, so forks may share them
         self._memo: dict[Hashable, Any] = {}
+        self._seen_once: set[Hashable] = set()  # only a hint, so forks share it
 
     def fork(self) -> "Nodes":
         twin = copy.copy(self)
@@ -98,6 +107,7 @@ class Nodes:
             column[row] = 0
         for resource, amount in node.allocatable.items() if node else ():
             self._column(self.allocatable, resource)[row] = min(capped(amount), MAX_AMOUNT)
+        self.layout += 1
         self._edited.add(row)
         self._touched.add(row)
         self._memo = {}
@@ -105,14 +115,17 @@ class Nodes:
 
     def charge(self, row: int, spec: PodSpec, sign: int) -> None:
         """Add (1) or remove (-1) one pod's use of a node."""
-        self._add(self.requested, "pods", row, sign)
+        requested = self.requested
+        self._add(requested, "pods", row, sign)
         for resource, amount in spec.requests.items():
             if resource != "pods":
-                self._add(self.requested, resource, row, sign * capped(amount))
+                self._add(requested, resource, row, sign * (amount if 0 <= amount <= MAX_AMOUNT else capped(amount)))
         for resource, amount in spec.placed_score_requests.items():
             extra = capped(amount) - capped(spec.requests.get(resource, 0))
             self._add(self.score_extra, resource, row, sign * extra)
         self._touched.add(row)
+        if spec.anti_affinity or spec.affinity or spec.preferred_affinity:
+            self.terms_mark += 1
         if sign < 0:
             self._release_if_unused(row)
 
@@ -151,29 +164,53 @@ class Nodes:
         result: T = self._memo[key]
         return result
 
-    def by_usage(self, key: Hashable, formula: Callable[[Take], Any]) -> Column:
-        """A column in which each row depends only on that row's resource columns."""
+    @property
+    def mark(self) -> int:
+        return self._touched.end
+
+    def touched_since(self, mark: int) -> list[int] | None:
+        """The rows whose resource columns changed, or None if they are many."""
+        return self._touched.since(mark, _PATCH_LIMIT)
+
+    def computed(self, key: Hashable, formula: Formula) -> Column:
         entry = self._cache.get(key)
-        rows = None if entry is None else self._touched.since(entry.mark, _PATCH_LIMIT)
+        rows = None if entry is None else self.touched_since(entry.mark)
         if entry is None or rows is None:
-            column: Column = (self.zeros + formula(lambda whole: whole)).astype(np.int64, copy=False)
-            return self._cache.store(key, column, self._touched.end).column
+            # Pods that all differ would fill the cache with columns that are never read again.
+            if entry is None and key not in self._seen_once:
+                if len(self._seen_once) >= CACHE_LIMIT:
+                    self._seen_once.clear()
+                self._seen_once.add(key)
+                return formula.whole()
+            return self._cache.store(key, formula.whole(), self._touched.end).column
         if rows:
             entry = self._cache.writable(key, entry)
             for row in set(rows):
-                entry.column[row] = formula(at_row(row))
+                entry.column[row] = formula.at(row)
             entry.mark = self._touched.end
         return entry.column
+
+    def divisor(self, resource: str) -> Floats:
+        """What each node has, or 1 where it has none."""
+        return self.memo(("divisor", resource), lambda: np.maximum(self.has(resource), 1).astype(np.float64))
 
     def _column(self, table: dict[str, Column], resource: str) -> Column:
         column = table.get(resource)
         if column is None:
             column = table[resource] = self.zeros.copy()
+            self.layout += 1
         return column
 
     def _add(self, table: dict[str, Column], resource: str, row: int, amount: int) -> None:
-        column, key = self._column(table, resource), (table is self.requested, resource, row)
-        total = column.item(row) + amount + (self._excess.pop(key, 0) if self._excess else 0)
+        column = table.get(resource)
+        if column is None:
+            column = self._column(table, resource)
+        total = column.item(row) + amount
+        if not self._excess and -_MAX_SUM <= total <= _MAX_SUM:
+            column[row] = total
+            return
+        key = (table is self.requested, resource, row)
+        total += self._excess.pop(key, 0)
         if abs(total) > _MAX_SUM:
             kept = _MAX_SUM if total > 0 else -_MAX_SUM
             self._excess[key], total = total - kept, kept
@@ -195,9 +232,6 @@ class Nodes:
         for table in (self.allocatable, self.requested, self.score_extra):
             for resource, column in table.items():
                 table[resource] = np.pad(column, (0, more))
+        self.layout += 1
         self._cache.clear()
         self._memo = {}
-
-
-def at_row(row: int) -> Take:
-    return lambda column: column.item(row)

@@ -66,6 +66,11 @@ class Objects:
         self._versions[view.kind] = self._versions.get(view.kind, 0) + 1
         self._changes.add(view)
 
+    @property
+    def mark(self) -> int:
+        """Changes whenever any object does."""
+        return self._changes.end
+
     def version(self, *kinds: type[View]) -> tuple[int, ...]:
         """Changes whenever an object of these kinds does. Only for cache keys: a snapshot does not keep it."""
         return tuple(self._versions.get(kind.__name__, 0) for kind in kinds)

@@ -132,6 +132,9 @@ class Queue:
         """One pod of each parked group, in no particular order."""
         return iter([self.waiting[line[0][1]] for line in self._parked.values()])
 
+    def has_parked(self) -> bool:
+        return bool(self._parked)
+
     def has_listeners(self, topic: str) -> bool:
         return topic in self._listeners
 

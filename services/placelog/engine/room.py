@@ -1,8 +1,6 @@
 """Taking and freeing room: placements, nominations, and the queue entries that go with them."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import msgspec
 from msgspec.structs import replace
@@ -16,19 +14,26 @@ from placelog.model.notes import CommandSettled, DecisionSettled, Settlement
 from placelog.model.pod import GANG_LABEL, Pod
 
 
-@contextmanager
-def reseating(state: State, uid: str) -> Iterator[None]:
-    """Keep the cluster's residents in step with whatever the block changes about this pod."""
-    old = state.resident(uid)
-    yield
-    new = state.resident(uid)
-    if old == new:
-        return
-    if old is not None:
-        state.cluster.residents.remove(old)
-    if new is not None:
-        state.cluster.residents.add(new)
-    waking.pod_moved(state, old, new)
+class Reseating:
+    """Keeps the cluster's residents in step with whatever the `with` block changes about this pod."""
+
+    __slots__ = ("_old", "_state", "_uid")
+
+    def __init__(self, state: State, uid: str) -> None:
+        self._state, self._uid, self._old = state, uid, state.resident(uid)
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, failure: object, *_: object) -> None:
+        state, old = self._state, self._old
+        if failure is not None or old == (new := state.resident(self._uid)):
+            return
+        if old is not None:
+            state.cluster.residents.remove(old)
+        if new is not None:
+            state.cluster.residents.add(new)
+        waking.pod_moved(state, old, new)
 
 
 def set_held(state: State, pod: Pod, held: Held | None) -> None:
@@ -44,7 +49,7 @@ def set_held(state: State, pod: Pod, held: Held | None) -> None:
 
 
 def settle(state: State, pod: Pod, outcome: Settlement, time_ms: int, message: str = "") -> None:
-    """End the pod's placement, if it has one. Call within `reseating`."""
+    """End the pod's placement, if it has one. Call within `Reseating`."""
     held = state.held.get(pod.uid)
     if held is None:
         return

@@ -1,5 +1,8 @@
 """Running a profile's score plugins over the feasible nodes, and choosing among them."""
 
+from collections.abc import Callable
+from typing import TypeAlias
+
 import numpy as np
 
 from placelog.engine import extending
@@ -10,12 +13,18 @@ from placelog.engine.plugins.base import Ask, Skip
 from placelog.engine.plugins.registry import score_named
 from placelog.model.decisions import Candidate, Step
 
+Tickets: TypeAlias = np.typing.NDArray[np.uint64]
+
 _TAKEN = -(2**63)  # below any total; an extender may score below zero
 
 
-def lottery(nodes: Nodes, uid: str, rows: Rows) -> np.typing.NDArray[np.uint64]:
+def ticket_key(uid: str) -> np.uint64:
+    return np.uint64(stable_hash(uid) | 1)
+
+
+def lottery(nodes: Nodes, uid: str, rows: Rows) -> Tickets:
     """A number for each node, from the pod's UID and the node's name alone. The highest wins a tie."""
-    return nodes.hashes[rows] * np.uint64(stable_hash(uid) | 1)
+    return nodes.hashes[rows] * ticket_key(uid)
 
 
 class Scoring:
@@ -26,7 +35,6 @@ class Scoring:
         self.steps: list[Step] = []
         self.weights: list[tuple[str, int]] = []
         self.scores: list[Column | int] = []
-        self.totals: Column = np.zeros(len(rows), np.int64)
         for plugin, weight in ask.profile.scores:
             try:
                 result = Skip(skipped) if skipped else score_named(ask.profile, plugin)(ask, rows)
@@ -38,30 +46,45 @@ class Scoring:
             self.steps.append(Step("score", plugin))
             self.weights.append((plugin, weight))
             self.scores.append(result)
-            if not isinstance(result, int) or result:
-                self.totals += result if weight == 1 else result * weight
         for extender, weight, column in extending.scores(ask, rows) if ask.cluster.answers and not skipped else ():
             self.weights.append((extender, weight))
             self.scores.append(column)
-            self.totals += column * weight
+        pairs = [(score, weight) for score, (_, weight) in zip(self.scores, self.weights, strict=True)]
+        self.totals: Column = np.empty(len(rows), np.int64)
+        self.totals.fill(sum([score * weight for score, weight in pairs if isinstance(score, int)]))
+        for score, weight in pairs:
+            if not isinstance(score, int):
+                self.totals += score if weight == 1 else score * weight
 
     def candidate(self, position: int) -> Candidate:
         scores = tuple([score if isinstance(score, int) else score.item(position) for score in self.scores])
-        return Candidate(self._ask.cluster.nodes.names[self.rows[position]], self.totals.item(position), scores)
+        return Candidate(self._ask.cluster.nodes.names[self.rows.item(position)], self.totals.item(position), scores)
 
     def leaders(self, count: int) -> tuple[list[int], int]:
         """The best positions in order, and how many nodes share the best total."""
-        totals, tied = self.totals.copy(), 0
-        found: list[int] = []
-        count = min(count, len(totals))
-        while len(found) < count:
-            level = (totals == totals.max()).nonzero()[0]
-            tied = tied or len(level)
-            tickets = lottery(self._ask.cluster.nodes, self._ask.pod.uid, self.rows[level])
-            for _ in range(min(len(level), count - len(found))):
-                winner = tickets.argmax()
-                tickets[winner] = 0
-                found.append(level.item(winner))
-            if len(found) < count:
-                totals[level] = _TAKEN
-        return found, tied
+        hashes, key = self._ask.cluster.nodes.hashes, ticket_key(self._ask.pod.uid)
+        return leaders(self.totals, lambda level: hashes.take(self.rows.take(level)) * key, count)
+
+
+def leaders(totals: Column, tickets_of: Callable[[Rows], Tickets], count: int) -> tuple[list[int], int]:
+    found: list[int] = []
+    count, tied, rest = min(count, len(totals)), 0, totals
+    while True:
+        level = (rest == rest[rest.argmax()]).nonzero()[0]
+        tied = tied or len(level)
+        found += [level.item(0)] if len(level) == 1 else draw(level, tickets_of(level), count - len(found))
+        if len(found) >= count:
+            return found, tied
+        if rest is totals:
+            rest = totals.copy()
+        rest[level] = _TAKEN
+
+
+def draw(level: Rows, tickets: Tickets, count: int) -> list[int]:
+    """The holders of the highest tickets, which are spent."""
+    found = []
+    for _ in range(min(len(level), count)):
+        winner = tickets.argmax()
+        tickets[winner] = 0
+        found.append(level.item(winner))
+    return found

@@ -56,7 +56,7 @@ def wake_all(state: State, change: int) -> None:
 
 def pod_moved(state: State, old: Pod | None, new: Pod | None) -> None:
     """A resident or a nominee came, went or changed."""
-    if old and new and _footprint(old) == _footprint(new):
+    if not state.queue.has_parked() or (old and new and _footprint(old) == _footprint(new)):
         return
     moved = [pod for pod in (old, new) if pod is not None]
     for pod in moved:
@@ -128,10 +128,10 @@ class _Vacancy:
         if not self._exists:
             return False
         if pod.uid in self._state.nominations:
-            return _could_use(self._state, profile, pod, self._node)
+            return could_use(self._state, profile, pod, self._node)
         answer = self._answers.get(id(pod.spec))
         if answer is None:
-            answer = not self._too_small(profile, pod) and _could_use(self._state, profile, pod, self._node)
+            answer = not self._too_small(profile, pod) and could_use(self._state, profile, pod, self._node)
             self._answers[id(pod.spec)] = answer
         return answer
 
@@ -151,7 +151,7 @@ class _Vacancy:
         return False
 
 
-def _could_use(state: State, profile: Profile, pod: Pod, node_name: str) -> bool:
+def could_use(state: State, profile: Profile, pod: Pod, node_name: str) -> bool:
     """Whether the node's labels, taints and resources allow the pod, if need be by preemption."""
     cluster, spec = state.cluster, pod.spec
     node = cluster.nodes.get(node_name)

@@ -12,3 +12,4 @@ class Local:
     endpoints: tuple[Endpoint, ...] = ()
     load_sources: tuple[LoadSource, ...] = ()
     scale_up: ScaleUp | None = None
+    default_limits: bool = False  # some profile sets them, so the binder looks for recreations left unfinished

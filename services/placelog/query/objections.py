@@ -163,8 +163,7 @@ class Inspector:
     @cached_property
     def _skews(self) -> list[pod_topology_spread.Skew]:
         rules = pod_topology_spread.constraints_of(self._ask, hard=True)
-        labelled = pod_topology_spread.with_labels(self._nodes, rules)
-        return [pod_topology_spread.skew_of(self._ask, rule, labelled) for rule in rules]
+        return [pod_topology_spread.skew_of(self._ask, rule, rules) for rule in rules]
 
     def _spread(self, node: Node, _: str) -> Iterator[Particular]:
         rules, row = pod_topology_spread.constraints_of(self._ask, hard=True), self._nodes.rows[node.name]

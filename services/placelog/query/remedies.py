@@ -16,12 +16,14 @@ from placelog.engine.judging import ask_for, judge
 from placelog.engine.state import State
 from placelog.ledger.entries import PodEntry
 from placelog.model.pod import Pod
+from placelog.plugins.loading import load_plugins
 from placelog.query import fixes, words
 from placelog.query.answers import Change, Remedies, Remedy
 from placelog.query.fixes import Fix
 from placelog.query.objections import Inspector, Way
 from placelog.query.port import Visible
 from placelog.query.privacy import told
+from placelog.runtime.errors import BadInput
 from placelog.runtime.text import iso_time
 
 MOST_CHANGES = 3
@@ -51,6 +53,10 @@ async def remedies(state: State, entry: PodEntry, visible: Visible) -> Remedies:
     pod = state.pods.get(entry.uid)
     if pod is None or pod.node or pod.terminating or pod.uid in state.held:
         return answer([], "The pod is not waiting for a node.")
+    try:
+        load_plugins(state.config)
+    except BadInput as error:
+        return answer([], f"No remedies can be looked for: {error}")
     needed = _whatever_the_node(state, pod)
     plain = _try(state, pod, _Idea(needed))
     if plain.fits:

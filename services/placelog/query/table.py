@@ -13,6 +13,7 @@ from placelog.engine.state import State
 from placelog.ledger.entries import DecisionEntry
 from placelog.model.decisions import Decision
 from placelog.model.pod import GANG_LABEL
+from placelog.plugins.loading import load_plugins
 from placelog.query.answers import NodeTable, NodeVerdict
 from placelog.query.finding import Found
 from placelog.query.objections import Inspector
@@ -39,6 +40,7 @@ async def node_table(states: States, found: Found, as_named: bool, only: str, vi
         raise NotFound(f"there was no node {only} at {when}")
     if resident := state.resident(pod.uid):
         state.cluster.residents.remove(resident)
+    load_plugins(state.config)
     ask = ask_for(state, replace(pod, node=""))
     try:
         inspector = Inspector(ask, visible)

@@ -12,6 +12,7 @@ from placelog.model.facts import Fact, decode_fact
 from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.model.rounds import Round
+from placelog.plugins.loading import load_plugins
 from placelog.replay.shadow_results import Finding, Kind, ShadowReport, WorkloadReport, add_up
 from placelog.replay.span import TimedRecording, Walk, Wanted, folding
 from placelog.runtime.errors import BadInput
@@ -55,6 +56,7 @@ class _Review:
         if not state.holdup(state.round.time_ms):  # the pods that were already waiting when the range began
             for uid in sorted(state.queue.waiting):
                 pod = state.pods[uid]
+                load_plugins(state.config)
                 self._waiting(pod, judge(state, ask_for(state, pod), state.round.time_ms, preempt=False))
 
     def play(self, recorded: Round) -> None:
@@ -208,5 +210,6 @@ def _fits(state: State, pod: Pod, node: str, former: Node | None = None) -> bool
     if former is not None:
         cluster.nodes.put(node, former)
     ask = ask_for(state, pod)._replace(cluster=cluster)
+    load_plugins(state.config)
     actual = judge(state, ask, state.round.time_ms, preempt=False, actual_node=node).actual
     return actual is not None and actual.rank > 0

@@ -10,6 +10,7 @@ from placelog.engine.state import State
 from placelog.ledger.restore import Recording, Restored
 from placelog.model.decisions import Attempt, Decision
 from placelog.model.rounds import Round, Snapshot
+from placelog.plugins.loading import load_plugins
 from placelog.replay.differences import FieldDifference, contents, differing_fields
 from placelog.replay.span import folding, raise_if_pruned, state_after
 from placelog.runtime.errors import Damaged
@@ -119,6 +120,8 @@ def _verify_round(restored: Restored, recorded: Round, result: Verification) -> 
 
 def _compare(state: State, recorded: Round, result: Verification, context: str) -> None:
     number, attempts = recorded.start.number, recorded.attempts
+    if attempts:
+        load_plugins(state.config)
     steps, done = decide(state, recorded.start.time_ms), 0
     while done < len(attempts):
         computed: list[Attempt | None] = [*next(steps, [])] or [None]

@@ -3,44 +3,80 @@
 kube-scheduler computes this in float64. Only operations that IEEE 754 rounds exactly are used, in its order.
 """
 
-from typing import Any
+import math
 
 import numpy as np
 
-from placelog.engine.columns import Column, Rows
-from placelog.engine.nodes import Nodes, Take, capped
+from placelog.engine.columns import Column, Floats, Rows
+from placelog.engine.nodes import capped
 from placelog.engine.plugins.base import MAX_SCORE, Ask, Skip
-from placelog.engine.plugins.node_resources_fit import ALWAYS_SCORED, Demand, at_most, nonzero
+from placelog.engine.plugins.node_resources_fit import ALWAYS_SCORED
 
 _NO_REQUESTS = Skip("the pod requests none of these resources")
 
 
-def _score(nodes: Nodes, asked: Demand, take: Take) -> Any:
-    shares = []  # each resource's used fraction, and whether the node has it at all
-    count: Any = 0
-    gap: Any = 0.0
-    for resource, amount in asked:
-        has = take(nodes.has(resource))
-        share, counts = at_most(take(nodes.used(resource)) + amount, has) * 1.0 / nonzero(has), has > 0
-        shares.append((share, counts))
-        gap, count = gap + share * (1 - 2 * count), count + counts
-    deviation = abs(gap) / 2 * (count == 2)
-    if len(shares) > 2:
-        total: Any = 0.0
-        squares: Any = 0.0
-        for share, _ in shares:
-            total = total + share
-        mean = total / nonzero(count)
-        for share, counts in shares:
-            squares = squares + (share - mean) * (share - mean) * counts
-        deviation = deviation + np.sqrt(squares / nonzero(count)) * (count > 2)
-    return (1 - deviation) * MAX_SCORE
+class Balance:
+    """A resource that a node lacks is left out for that node."""
+
+    def __init__(self, ask: Ask) -> None:
+        nodes, requests = ask.cluster.nodes, ask.pod.spec.requests
+        scored = [name for name in ask.profile.balanced_resources if name in ALWAYS_SCORED or requests.get(name)]
+        self._nodes, self._names = nodes, scored
+        self._parts = [(nodes.has(name), nodes.used(name), capped(requests.get(name, 0))) for name in scored]
+        self.key = ("balance", *scored, *[part[2] for part in self._parts])
+
+    def whole(self) -> Column:
+        nodes, shares = self._nodes, []
+        for name, (has, used, amount) in zip(self._names, self._parts, strict=True):
+            part = used + amount
+            share = np.minimum(part, has, out=part).astype(np.float64)
+            share /= nodes.divisor(name)
+            shares.append(share)
+        if len(shares) == 2:
+            deviation = np.abs(np.subtract(*shares, out=shares[0]), out=shares[0])
+            deviation *= nodes.memo(("has both", *self._names), lambda: (self._count() == 2) / 2)
+        else:
+            deviation = self._deviation(shares)
+        np.subtract(1, deviation, out=deviation)
+        deviation *= MAX_SCORE
+        return deviation.astype(np.int64)
+
+    def _count(self) -> Column:
+        return sum((has > 0 for has, _, _ in self._parts), self._nodes.zeros)
+
+    def _deviation(self, shares: list[Floats]) -> Floats:
+        count = self._nodes.zeros
+        gap = total = squares = np.zeros(self._nodes.capacity)
+        for share, (has, _, _) in zip(shares, self._parts, strict=True):
+            gap, count, total = gap + share * (1 - 2 * count), count + (has > 0), total + share
+        divisor = np.maximum(count, 1)
+        mean = total / divisor
+        for share, (has, _, _) in zip(shares, self._parts, strict=True):
+            squares = squares + (share - mean) * (share - mean) * (has > 0)
+        deviation: Floats = np.abs(gap) / 2 * (count == 2) + np.sqrt(squares / divisor) * (count > 2)
+        return deviation
+
+    def at(self, row: int) -> int:
+        shares = []
+        for has, used, amount in self._parts:
+            if size := has.item(row):
+                shares.append(float(min(used.item(row) + amount, size)) / size)
+        deviation = 0.0
+        if len(shares) == 2:
+            deviation = abs(shares[0] - shares[1]) / 2
+        elif len(shares) > 2:
+            total = squares = 0.0
+            for share in shares:  # not sum(), which rounds otherwise from Python 3.12
+                total += share
+            mean = total / len(shares)
+            for share in shares:
+                squares += (share - mean) * (share - mean)
+            deviation = math.sqrt(squares / len(shares))
+        return int((1 - deviation) * MAX_SCORE)
 
 
 def score_nodes(ask: Ask, rows: Rows) -> Column | Skip:
-    nodes, requests = ask.cluster.nodes, ask.pod.spec.requests
-    if not any(requests.get(resource) for resource in ask.profile.balanced_resources):
+    if not any(map(ask.pod.spec.requests.get, ask.profile.balanced_resources)):
         return _NO_REQUESTS
-    scored = [name for name in ask.profile.balanced_resources if name in ALWAYS_SCORED or requests.get(name)]
-    asked = tuple([(name, capped(requests.get(name, 0))) for name in scored])
-    return nodes.by_usage(("balance", asked), lambda take: _score(nodes, asked, take))[rows]
+    formula = Balance(ask)
+    return ask.cluster.nodes.computed(formula.key, formula).take(rows)

@@ -10,7 +10,7 @@ from placelog.engine.cluster import Cluster
 from placelog.engine.columns import Column, Mask, Rows
 from placelog.engine.cow import Index
 from placelog.engine.plugins.base import MAX_SCORE, Ask, Skip, Verdict, code
-from placelog.engine.plugins.topology import around_each_node
+from placelog.engine.plugins.topology import around_each_node, labelled
 from placelog.model.pod import Pod, PodTerm
 
 _REASONS = (
@@ -40,9 +40,9 @@ def _count_matching(cluster: Cluster, terms: tuple[PodTerm, ...]) -> Column | No
 
 
 def _nearby(cluster: Cluster, topology_key: str, counts: Column | None, weigh: Callable[[Pod], int]) -> _Nearby:
-    domains = cluster.nodes.label(topology_key)
-    around = cluster.nodes.zeros if counts is None else around_each_node(domains, counts)
-    return _Nearby(domains.ids > 0, around, weigh)
+    nodes = cluster.nodes
+    around = nodes.zeros if counts is None else around_each_node(nodes, topology_key, counts)
+    return _Nearby(labelled(nodes, topology_key), around, weigh)
 
 
 def _holders(cluster: Cluster, index: Index[PodTerm, Pod], pod: Pod) -> Iterable[Pod]:
@@ -70,7 +70,7 @@ class _Rules:
             # An existing pod counts only if it matches every term.
             counts, weigh = _count_matching(cluster, terms), partial(_matches_all, cluster, terms)
             self.wanted = [_nearby(cluster, term.topology_key, counts, weigh) for term in terms]
-            self.peers = 0 if counts is None else sum(int(counts[near.labelled].sum()) for near in self.wanted)
+            self.peers = 0 if counts is None else sum(int(counts.dot(near.labelled)) for near in self.wanted)
         # The first of a group of pods that want each other has nobody to join.
         self.may_start = bool(self.wanted and _matches_all(cluster, pod.spec.affinity, pod))
         self.avoided = [
@@ -88,14 +88,15 @@ class _Rules:
                 self.repelled[key] = _nearby(cluster, key, counts, repels)
 
     def codes(self) -> Column:
-        codes = self.ask.cluster.nodes.zeros.copy()
-        for near in self.repelled.values():
-            codes[near.counts > 0] = _UNWELCOME
-        for near in self.avoided:
-            codes[near.counts > 0] = _TOO_CLOSE
-        for near in self.wanted:
-            codes[~near.labelled if self.may_start and not self.peers else near.counts == 0] = _ALONE
-        return codes
+        """A later rule's code replaces an earlier one's."""
+        starting = self.may_start and not self.peers
+        failing = [(near.counts > 0, _UNWELCOME) for near in self.repelled.values()]
+        failing += [(near.counts > 0, _TOO_CLOSE) for near in self.avoided]
+        failing += [(~near.labelled if starting else near.counts == 0, _ALONE) for near in self.wanted]
+        codes = np.zeros(self.ask.cluster.nodes.capacity, np.uint8)
+        for mask, failed in failing:
+            codes += mask.view(np.uint8) * (np.uint8(failed) - codes)  # several times quicker than indexing by the mask
+        return codes.astype(np.int64)
 
 
 class _Trial:
@@ -164,8 +165,6 @@ def score_nodes(ask: Ask, rows: Rows) -> Column | int | Skip:
             credits.append((key, counts))
     if not credits:
         return _NO_TERMS
-    raw = sum((around_each_node(cluster.nodes.label(key), counts) for key, counts in credits), cluster.nodes.zeros)[
-        rows
-    ]
+    raw = sum((around_each_node(cluster.nodes, key, counts) for key, counts in credits), cluster.nodes.zeros).take(rows)
     low, high = int(raw.min()), int(raw.max())
     return (MAX_SCORE * ((raw - low) / (high - low))).astype(np.int64) if high > low else 0

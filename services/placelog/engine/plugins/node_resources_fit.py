@@ -1,19 +1,19 @@
-"""NodeResourcesFit: the pod's requests must fit, and the strategy scores what would be left.
-
-The formulas avoid branches, so that each works on one row's integers and on whole columns alike.
-"""
+"""NodeResourcesFit: the pod's requests must fit, and the strategy scores what would be left."""
 
 from itertools import pairwise
 from typing import Any
 
-from placelog.engine.columns import Column, Rows
-from placelog.engine.nodes import Nodes, Take, capped
+import numpy as np
+
+from placelog.engine.columns import Column, Floats, Rows
+from placelog.engine.nodes import Nodes, capped
 from placelog.engine.plugins.base import MAX_REASONS, MAX_SCORE, UNRESOLVABLE, Ask, Refusal, Verdict, code
 from placelog.model.config import FitArgs
 from placelog.model.pod import Pod, PodSpec
 
 # Every node is scored on these; any other resource counts only for a pod that requests it.
 ALWAYS_SCORED = ("cpu", "memory", "ephemeral-storage")
+_NO_SLOT = code(0)
 
 Demand = tuple[tuple[str, int], ...]
 
@@ -34,14 +34,29 @@ def use_of(pod: Pod, resource: str) -> int:
     return 1 if resource == "pods" else capped(pod.spec.requests.get(resource, 0))
 
 
-def _shortfalls(nodes: Nodes, needs: Demand, take: Take) -> Any:
-    codes: Any = 0
-    for index, (resource, amount) in enumerate(needs):
-        has = take(nodes.has(resource))
-        codes = codes | (has - take(nodes.used(resource)) < amount) * code(index)
-        if index:
-            codes = codes | (has < amount) * UNRESOLVABLE
-    return codes
+class Shortfalls:
+    def __init__(self, nodes: Nodes, needs: Demand) -> None:
+        self._parts = [
+            (nodes.has(resource), nodes.used(resource), amount, code(index))
+            for index, (resource, amount) in enumerate(needs)
+        ]
+
+    def whole(self) -> Column:
+        narrow = np.uint8 if len(self._parts) < 8 else np.int64  # bytes are several times quicker
+        (has, used, amount, bit), *others = self._parts
+        codes = (has - used < amount).view(np.uint8) * narrow(bit)
+        for has, used, amount, bit in others:
+            codes |= (has - used < amount).view(np.uint8) * narrow(bit)
+            codes |= (has < amount).view(np.uint8)
+        return codes.astype(np.int64)
+
+    def at(self, row: int) -> int:
+        codes = 0
+        for has, used, amount, bit in self._parts:
+            size = has.item(row)
+            if size - used.item(row) < amount:
+                codes |= bit | (UNRESOLVABLE if size < amount and bit != _NO_SLOT else 0)
+        return codes
 
 
 class FitTrial:
@@ -65,51 +80,90 @@ def filter_nodes(ask: Ask) -> Verdict | Refusal:
     if len(needs) > MAX_REASONS:
         return Refusal(f"pod requests more than {MAX_REASONS - 1} kinds of resource")
     return Verdict(
-        nodes.by_usage(("fit", needs), lambda take: _shortfalls(nodes, needs, take)),
+        nodes.computed(("fit", needs), Shortfalls(nodes, needs)),
         ("Too many pods", *[f"Insufficient {resource}" for resource, _ in needs[1:]]),
         lambda row: FitTrial(nodes, needs, row),
     )
 
 
-def at_most(value: Any, limit: Any) -> Any:
+def _at_most(value: Any, limit: Any) -> Any:
     return value - (value - limit) * (value > limit)
 
 
-def nonzero(divisor: Any) -> Any:
-    return divisor + (divisor == 0)
-
-
 def _on_curve(shape: tuple[tuple[int, int], ...], utilization: Any) -> Any:
+    """It has no branches, so it works on one integer and on a column alike."""
     score = shape[0][1] * 10
     for (left, low), (right, high) in pairwise(shape):
-        along = at_most(utilization - left, right - left) * (utilization > left)
+        along = _at_most(utilization - left, right - left) * (utilization > left)
         # Go's division truncates toward zero, so a falling segment rounds up.
         score = score + (1 if high > low else -1) * (abs(high - low) * 10 * along // (right - left))
     return score
 
 
-def _score(nodes: Nodes, args: FitArgs, asked: tuple[int, ...], take: Take) -> Any:
-    total: Any = 0
-    weights: Any = 0
-    for (resource, weight), amount in zip(args.resources, asked, strict=True):
-        if not amount and resource not in ALWAYS_SCORED:
-            continue
-        has = take(nodes.has(resource))
-        used = at_most(take(nodes.used(resource)) + take(nodes.score_extra.get(resource, nodes.zeros)) + amount, has)
-        score = (has - used if args.strategy == "LeastAllocated" else used) * MAX_SCORE // nonzero(has)
-        counts = has > 0
-        if args.strategy == "RequestedToCapacityRatio":
-            score = _on_curve(args.shape, score) * counts
-            counts = score > 0
-        total, weights = total + score * weight, weights + counts * weight
-    if args.strategy == "RequestedToCapacityRatio":
-        return (2 * total + weights) // nonzero(2 * weights)
-    return total // nonzero(weights)
+def _percent(nodes: Nodes, resource: str, part: Column) -> Floats:
+    """100 * part // what each node has. Floats divide far quicker, and exactly while the product is below 2**53."""
+    has = nodes.has(resource)
+    if nodes.memo(("vast", resource), lambda: int(has.max(initial=0)) * MAX_SCORE >= 2**52):
+        return (part * MAX_SCORE // np.maximum(has, 1)).astype(np.float64)
+    share = part.astype(np.float64)
+    share *= MAX_SCORE
+    share /= nodes.divisor(resource)
+    return np.floor(share, out=share)
+
+
+class Allocation:
+    """The strategy's score."""
+
+    def __init__(self, ask: Ask) -> None:
+        nodes, spec, args = ask.cluster.nodes, ask.pod.spec, ask.profile.fit
+        self._nodes, self._least = nodes, args.strategy == "LeastAllocated"
+        self._shape = args.shape if args.strategy == "RequestedToCapacityRatio" else None
+        asked = [
+            capped(spec.incoming_score_requests.get(name, spec.requests.get(name, 0))) for name, _ in args.resources
+        ]
+        self.key = ("fit score", args, *asked)
+        self._parts = [
+            (name, weight, amount, nodes.has(name), nodes.used(name), nodes.score_extra.get(name))
+            for (name, weight), amount in zip(args.resources, asked, strict=True)
+            if amount or name in ALWAYS_SCORED
+        ]
+
+    def whole(self) -> Column:
+        nodes, total, weights = self._nodes, np.zeros(self._nodes.capacity), self._nodes.zeros
+        for name, weight, amount, has, used, extra in self._parts:
+            part = used + amount
+            if extra is not None:
+                part += extra
+            np.minimum(part, has, out=part)
+            score = _percent(nodes, name, np.subtract(has, part, out=part) if self._least else part)
+            if self._shape is not None:
+                score = _on_curve(self._shape, score.astype(np.int64)) * (has > 0)
+                weights = weights + (score > 0) * weight
+            total += score if weight == 1 else score * weight
+        if self._shape is not None:
+            return (2 * total.astype(np.int64) + weights) // np.maximum(2 * weights, 1)
+        total /= nodes.memo(("weights", *[part[:2] for part in self._parts]), self._weights)
+        return total.astype(np.int64)
+
+    def _weights(self) -> Floats:
+        weights = sum(((has > 0) * weight for _, weight, _, has, _, _ in self._parts), self._nodes.zeros)
+        return np.maximum(weights, 1).astype(np.float64)
+
+    def at(self, row: int) -> int:
+        total = weights = 0
+        for _, weight, amount, has, used, extra in self._parts:
+            if size := has.item(row):
+                part = min(used.item(row) + amount + (0 if extra is None else extra.item(row)), size)
+                score = (size - part if self._least else part) * MAX_SCORE // size
+                if self._shape is not None:
+                    score = _on_curve(self._shape, score)
+                if score or self._shape is None:
+                    total, weights = total + score * weight, weights + weight
+        if not weights:
+            return 0
+        return total // weights if self._shape is None else (2 * total + weights) // (2 * weights)
 
 
 def score_nodes(ask: Ask, rows: Rows) -> Column:
-    nodes, spec, args = ask.cluster.nodes, ask.pod.spec, ask.profile.fit
-    asked = tuple(
-        [capped(spec.incoming_score_requests.get(name, spec.requests.get(name, 0))) for name, _ in args.resources]
-    )
-    return nodes.by_usage(("fit score", args, asked), lambda take: _score(nodes, args, asked, take))[rows]
+    formula = Allocation(ask)
+    return ask.cluster.nodes.computed(formula.key, formula).take(rows)

@@ -9,9 +9,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from placelog.engine.cluster import Cluster
-from placelog.engine.columns import Column, Mask, Rows
-from placelog.engine.nodes import Nodes
-from placelog.engine.plugins import node_affinity, taint_toleration
+from placelog.engine.columns import Column, Floats, Mask, Rows
+from placelog.engine.nodes import Interned, Nodes
+from placelog.engine.plugins import node_affinity, taint_toleration, topology
 from placelog.engine.plugins.base import MAX_SCORE, Ask, Skip, Verdict, code
 from placelog.engine.plugins.topology import per_domain
 from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL
@@ -77,23 +77,45 @@ def _peers(ask: Ask, rule: Spread) -> Column:
     return ask.cluster.nodes.zeros if counts is None else counts
 
 
+def _keys(rules: list[Spread]) -> tuple[str, ...]:
+    return tuple([rule.topology_key for rule in rules])
+
+
 def with_labels(nodes: Nodes, rules: list[Spread]) -> Mask:
-    keys = tuple(rule.topology_key for rule in rules)
-    labelled = tuple(Requirement(key, "Exists") for key in keys)
-    return nodes.memo(("labelled", keys), lambda: node_affinity.selected(nodes, labelled))
+    keys = _keys(rules)
+    return nodes.memo(
+        ("labelled", keys), lambda: node_affinity.selected(nodes, tuple(Requirement(key, "Exists") for key in keys))
+    )
 
 
-def _eligible(ask: Ask, rule: Spread, mask: Mask) -> Mask:
-    """The nodes whose pods count, by the rule's two policies."""
+class _Eligible(NamedTuple):
+    """The nodes whose pods count, by a rule's two policies."""
+
+    mask: Mask
+    ones: Column
+    domains: Rows  # the ids that they have
+
+
+def _eligible(ask: Ask, rule: Spread, among: Mask, keys: tuple[str, ...]) -> _Eligible:
+    """`among` is the nodes that have all the `keys`."""
     nodes, spec = ask.cluster.nodes, ask.pod.spec
-    if rule.honor_affinity:
-        mask = mask & node_affinity.allowed_by_pod(nodes, spec)
-        if ask.profile.node_selector:
-            mask = mask & node_affinity.selected(nodes, ask.profile.node_selector)
-    if rule.honor_taints:
-        tainted = taint_toleration.count_untolerated(nodes, spec.tolerations, taint_toleration.HARD)
-        mask = mask if tainted is None else mask & (tainted == 0)
-    return mask
+
+    def find() -> _Eligible:
+        mask = among
+        if rule.honor_affinity:
+            mask = mask & node_affinity.allowed_by_pod(nodes, spec)
+            if ask.profile.node_selector:
+                mask = mask & node_affinity.selected(nodes, ask.profile.node_selector)
+        if rule.honor_taints:
+            tainted = taint_toleration.count_untolerated(nodes, spec.tolerations, taint_toleration.HARD)
+            mask = mask if tainted is None else mask & (tainted == 0)
+        domains = np.bincount(nodes.label(rule.topology_key).ids[mask]).nonzero()[0]
+        return _Eligible(mask, mask.astype(np.int64), domains)
+
+    affinity = (spec.node_selector, spec.node_affinity, ask.profile.node_selector) if rule.honor_affinity else None
+    return nodes.memo(
+        ("eligible", rule.topology_key, keys, affinity, spec.tolerations if rule.honor_taints else None), find
+    )
 
 
 class Skew(NamedTuple):
@@ -106,18 +128,17 @@ class Skew(NamedTuple):
     weigh: Callable[[Pod], int]
 
 
-def skew_of(ask: Ask, rule: Spread, labelled: Mask) -> Skew:
-    domains, eligible = ask.cluster.nodes.label(rule.topology_key), _eligible(ask, rule, labelled)
-    totals = per_domain(domains, _peers(ask, rule) * eligible)
-    is_open = np.zeros(len(totals), np.bool_)
-    is_open[domains.ids[eligible]] = True
-    open_totals = totals[is_open]
+def skew_of(ask: Ask, rule: Spread, rules: list[Spread]) -> Skew:
+    nodes = ask.cluster.nodes
+    domains, eligible = nodes.label(rule.topology_key), _eligible(ask, rule, with_labels(nodes, rules), _keys(rules))
+    totals = per_domain(domains, _peers(ask, rule) * eligible.ones)
+    open_totals = totals.take(eligible.domains)
     if len(open_totals) < rule.min_domains:
         open_totals = open_totals[:0]
-    lowest = int(open_totals.min()) if len(open_totals) else 0
+    lowest = open_totals.item(open_totals.argmin()) if len(open_totals) else 0
     allowance = rule.max_skew - matches(rule.selector, ask.pod.labels)
     weigh = partial(counts_toward, ask.pod.namespace, rule.selector)
-    return Skew(domains.ids, eligible, totals, open_totals, lowest, allowance, weigh)
+    return Skew(domains.ids, eligible.mask, totals, open_totals, lowest, allowance, weigh)
 
 
 class _Trial:
@@ -150,28 +171,48 @@ def filter_nodes(ask: Ask) -> Verdict | Skip:
     rules = constraints_of(ask, hard=True)
     if not rules:
         return _NO_CONSTRAINTS
-    labelled = with_labels(ask.cluster.nodes, rules)
-    skews = [skew_of(ask, rule, labelled) for rule in rules]
+    skews = [skew_of(ask, rule, rules) for rule in rules]
     codes = ask.cluster.nodes.zeros
     for skew in reversed(skews):  # the first rule that a node fails gives its reason
         by_domain = (skew.totals > skew.lowest + skew.allowance) * _SKEWED
         by_domain[0] = _UNLABELLED
-        own = by_domain[skew.ids]
+        own = by_domain.take(skew.ids)
         codes = own if skew is skews[-1] else np.where(own, own, codes)
     return Verdict(codes, _REASONS, partial(_Trial, skews))
 
 
-def _crowding(ask: Ask, rule: Spread, counted: Mask, rows: Rows) -> np.typing.NDArray[np.float64]:
+def _crowding(ask: Ask, rule: Spread, counted: Mask, keys: tuple[str, ...], rows: Rows) -> Floats:
+    """For every row, though only `rows` count toward the number of domains."""
     nodes, key = ask.cluster.nodes, rule.topology_key
     if key == HOSTNAME_LABEL:
-        peers, domain_count = _peers(ask, rule)[rows], len(rows)
+        crowding = _peers(ask, rule).astype(np.float64)
+        crowding *= math.log(len(rows) + 2)
+        crowding += rule.max_skew - 1
     else:
         # Here nodes without the label form a domain together with those whose value is empty.
         domains = nodes.interned(("label or empty", key), lambda node: node.labels.get(key, ""))
-        ids = domains.ids[rows]
-        peers = per_domain(domains, _peers(ask, rule) * _eligible(ask, rule, counted))[ids]
-        domain_count = int(np.count_nonzero(np.bincount(ids)))
-    return (peers * math.log(domain_count + 2) + (rule.max_skew - 1)) * (nodes.label(key).ids[rows] > 0)
+        if len(rows) == nodes.count:
+            domain_count = nodes.memo(("domains", key), lambda: _distinct(domains, rows))
+        else:
+            domain_count = _distinct(domains, rows)
+        totals = per_domain(domains, _peers(ask, rule) * _eligible(ask, rule, counted, keys).ones)
+        crowding = (totals * math.log(domain_count + 2) + (rule.max_skew - 1)).take(domains.ids)
+    if not _all_have(nodes, (key,)):
+        crowding *= topology.labelled(nodes, key)
+    return crowding
+
+
+def _distinct(domains: Interned, rows: Rows) -> int:
+    seen = np.zeros(len(domains.values), np.bool_)
+    seen[domains.ids.take(rows)] = True
+    return int(np.count_nonzero(seen))
+
+
+def _all_have(nodes: Nodes, keys: tuple[str, ...]) -> bool:
+    def check() -> bool:
+        return all(np.count_nonzero(topology.labelled(nodes, key)) == nodes.count for key in keys)
+
+    return nodes.memo(("all have", keys), check)
 
 
 def score_nodes(ask: Ask, rows: Rows) -> Column | int | Skip:
@@ -180,16 +221,20 @@ def score_nodes(ask: Ask, rows: Rows) -> Column | int | Skip:
         return _NO_CONSTRAINTS
     # The system defaults also score nodes that lack a label; any other constraints give those nodes 0.
     lenient = not ask.pod.spec.spread and ask.profile.default_spread is None
-    counted = nodes.present if lenient else with_labels(nodes, rules)
-    scored = counted[rows]
-    if not scored.any():
+    counted, keys = (nodes.present, ()) if lenient else (with_labels(nodes, rules), _keys(rules))
+    scored = None if _all_have(nodes, keys) else counted.take(rows)
+    scored_rows = rows if scored is None else rows[scored]
+    if not len(scored_rows):
         return 0
-    scored_rows = rows[scored]
-    crowding = _crowding(ask, rules[0], counted, scored_rows)
+    crowding = _crowding(ask, rules[0], counted, keys, scored_rows)
     for rule in rules[1:]:
-        crowding += _crowding(ask, rule, counted, scored_rows)
-    raw = (crowding + 0.5).astype(np.int64)
-    low, high = int(raw.min()), int(raw.max())
+        crowding += _crowding(ask, rule, counted, keys, scored_rows)
+    crowding += 0.5
+    raw = crowding.take(scored_rows).astype(np.int64)
+    low, high = raw.item(raw.argmin()), raw.item(raw.argmax())
+    normal: Column | int = (MAX_SCORE * (high + low) - MAX_SCORE * raw) // high if high else MAX_SCORE
+    if scored is None:
+        return normal
     scores = np.zeros(len(rows), np.int64)
-    scores[scored] = MAX_SCORE * (high + low - raw) // high if high else MAX_SCORE
+    scores[scored] = normal
     return scores

@@ -1,0 +1,87 @@
+"""The engine's short cuts give exactly what the long way does."""
+
+import random
+from unittest.mock import patch
+
+import pytest
+
+from placelog.engine import streak
+from placelog.engine.judging import ask_for
+from placelog.engine.plugins.balanced_allocation import Balance
+from placelog.engine.plugins.node_resources_fit import Allocation, Shortfalls, demand
+from placelog.model.config import FitArgs, Profile
+from tests.engine.driver import Live, view_of
+from tests.engine.manifests import NO_SCHEDULE, affinity, container, resident
+from tests.support.objects import node, pod
+
+STRATEGIES = [
+    FitArgs(),
+    FitArgs("MostAllocated", (("cpu", 3), ("memory", 1), ("x.io/card", 2))),
+    FitArgs("RequestedToCapacityRatio", shape=((10, 0), (60, 10), (90, 3))),
+]
+SERVICE = {"kind": "Service", "metadata": {"name": "s", "namespace": "default"}, "spec": {"selector": {"app": "a"}}}
+
+
+def busy_day(seed):
+    """Runs of replicas, now and then interrupted by something that should end a streak."""
+    rng = random.Random(seed)
+    nodes = [node(f"n{index}", cpu=rng.choice("488")) for index in range(12)]
+    live = Live(*nodes, profiles=(Profile(fit=rng.choice(STRATEGIES)),))
+    shapes = [
+        {"cpu": "300m", "memory": "256Mi", "labels": {"app": "a"}},
+        {"cpu": "300m", "memory": "256Mi", "labels": {"app": "a"}, "namespace": "other"},
+        {"cpu": "50m", "labels": {"app": "b"}},
+        {"cpu": "3", "priority": 5},
+    ]
+    for step in range(25):
+        name, some = f"x{step}", f"n{rng.randrange(12)}"
+        bound = [uid for uid, view in live.objects.items() if view.kind == "Pod" and view.node]
+        changes = [
+            [node(some, cpu="16")],
+            [node(some, taints=[NO_SCHEDULE])],
+            [resident(name, some, "1")],
+            [resident(name, some, affinity=affinity("podAntiAffinity", "a"))],
+            [resident(name, some, affinity=affinity("podAffinity", "a"))],
+            [SERVICE],
+        ]
+        if rng.random() < 0.3:
+            live.add(*rng.choice(changes))
+        for uid in rng.sample(bound, min(len(bound), rng.choice((0, 0, 3)))):
+            live.delete(uid)
+        shape = rng.choices(shapes, (6, 2, 3, 1))[0]
+        live.add(*(pod(f"p{step}-{index}", **shape) for index in range(rng.randrange(1, 7))))
+        live.land(*(one for one in live.settle() if one.result == "placed"))
+    return [attempt for recorded in live.rounds for attempt in recorded.attempts]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_streaks_change_no_decision_and_no_explanation(seed):
+    answers = []
+
+    def counted(*args, resume=streak.resume):
+        answers.append(resume(*args))
+        return answers[-1]
+
+    with patch.object(streak, "resume", counted):
+        quick = busy_day(seed)
+    with patch.object(streak, "resume", lambda *_: None):
+        assert busy_day(seed) == quick
+    assert any(answers)
+
+
+@pytest.mark.parametrize("fit", STRATEGIES)
+@pytest.mark.parametrize("balanced", [("cpu",), ("cpu", "memory"), ("cpu", "memory", "x.io/card")])
+def test_a_formula_gives_one_row_what_it_gives_the_whole_column(fit, balanced):
+    rng = random.Random(1)
+    manifests = []
+    for index in range(60):
+        memory = rng.choice((0, 3, 2**33, 10**12 + 7, 2**54 + 1 if balanced == ("cpu",) else 5))
+        manifests.append(node(f"n{index}", f"{rng.randrange(9000)}m", memory, **{"x.io/card": rng.randrange(4)}))
+        manifests.append(
+            resident(f"r{index}", f"n{index}", f"{rng.randrange(5000)}m", memory=rng.randrange(memory + 1))
+        )
+    state = Live(*manifests, profiles=(Profile(fit=fit, balanced_resources=balanced),)).state
+    ask = ask_for(state, view_of(pod("p", containers=[container(cpu="700m", memory="1", **{"x.io/card": "1"})])))
+    nodes = state.cluster.nodes
+    for formula in (Allocation(ask), Balance(ask), Shortfalls(nodes, demand(ask.pod.spec, fit))):
+        assert formula.whole().tolist() == [formula.at(row) for row in range(nodes.capacity)]
