@@ -12,7 +12,8 @@ from placelog.engine.state import State
 from placelog.ledger.restore import Recording, Restored, restore
 from placelog.log.port import Log
 from placelog.model.scale_up import ScaleUp
-from placelog.runtime.errors import Damaged, Unavailable
+from placelog.plugins.loading import load_plugins
+from placelog.runtime.errors import BadInput, Damaged, Unavailable
 from placelog.runtime.retry import Backoff
 from placelog.runtime.tasks import first_to_end
 from placelog.scaler.api import Api
@@ -63,7 +64,7 @@ class Scaler(Collector):
             await self._growth.clear(_OFF)
             return
         state = await self._catch_up()
-        holdup = state.holdup(self._now_ms())
+        holdup = self._holdup(state)
         self._report(f"Waiting: {holdup}" if holdup else "Following the ledger")
         if not holdup:
             await self._growth.step(state, settings)
@@ -75,7 +76,14 @@ class Scaler(Collector):
             await self._shield.step(self._restored.state, settings, self._may_act)
 
     def _may_act(self) -> bool:
-        return self._restored is not None and not self._restored.state.holdup(self._now_ms())
+        return self._restored is not None and not self._holdup(self._restored.state)
+
+    def _holdup(self, state: State) -> str:
+        try:
+            load_plugins(state.config)  # the decider's config, which may be newer than our file
+        except BadInput as error:
+            return str(error)
+        return state.holdup(self._now_ms())
 
     async def _catch_up(self) -> State:
         head = await self._ledger.head()

@@ -1,20 +1,14 @@
 """Keeping the autoscaler from removing nodes whose pods only the stock filters would place elsewhere."""
 
 import asyncio
-from collections.abc import Callable, Collection, Iterator
-from typing import NamedTuple
+from collections.abc import Callable
 
-from placelog.engine.cluster import Cluster
 from placelog.engine.state import State
-from placelog.model.node import Node
-from placelog.model.pod import Pod
 from placelog.model.scale_up import ScaleUp
 from placelog.scaler.api import NODE, Api, Manifest
-from placelog.scaler.groups import groups_in
 from placelog.scaler.history import History, Subject
+from placelog.scaler.needs import Need, needs
 from placelog.scaler.outlook import without_placeholders
-from placelog.scaler.stock import STOCK, seat
-from placelog.sim.whatif.groups import stays_with_its_node
 
 DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 # An annotation, because the autoscaler copies labels to its templates and compares groups by them.
@@ -22,60 +16,6 @@ SHIELDED_BY = "placelog.io/shielded-by"
 _SHIELDED_FOR = "placelog.io/shielded-for"
 
 _RELIST_MS = 300_000  # for what others do to the annotations
-
-
-class Need(NamedTuple):
-    pod: Pod
-    message: str
-
-
-def needs(state: State, settings: ScaleUp, staying: Collection[str]) -> Iterator[tuple[str, Need | None]]:
-    """Each node that the autoscaler might remove, emptiest first, with a pod that our policy could then not place.
-
-    A node that can go is taken to be gone when the next is judged, since the autoscaler may remove both.
-    """
-    cluster = state.cluster
-    members = [node for group in groups_in(state, settings).values() for node in group.members]
-    usage = sorted((_percent_requested(cluster, node), node.name) for node in members if node.name not in staying)
-    for name in (name for percent, name in usage if percent < settings.shield_below_percent):
-        pods = [pod for pod in cluster.residents.on_node[name].values() if not stays_with_its_node(pod)]
-        pods = sorted((pod for pod in pods if not pod.terminating), key=lambda pod: (-pod.spec.priority, pod.key))
-        trial = _without(cluster, name)
-        need = _homeless(state, trial, pods, by_policy=True)
-        if need is None:
-            cluster = trial
-        elif _homeless(state, _without(cluster, name), pods, by_policy=False):
-            need = None  # the autoscaler sees this for itself
-        yield name, need
-
-
-def _percent_requested(cluster: Cluster, node: Node) -> int:
-    """As low as the autoscaler could find it: it may leave daemons out, and judges a GPU node by its GPUs."""
-    pods = [pod for pod in cluster.residents.on_node[node.name].values() if not stays_with_its_node(pod)]
-
-    def percent(resource: str) -> int:
-        return (
-            100 * sum(pod.spec.requests.get(resource, 0) for pod in pods) // max(1, node.allocatable.get(resource, 0))
-        )
-
-    gpus = [percent(name) for name, amount in node.allocatable.items() if amount and name.endswith("/gpu")]
-    return min([max(percent("cpu"), percent("memory")), *gpus])
-
-
-def _without(cluster: Cluster, name: str) -> Cluster:
-    trial = cluster.fork()
-    for pod in list(trial.residents.on_node[name].values()):
-        trial.residents.remove(pod)
-    trial.nodes.put(name, None)
-    return trial
-
-
-def _homeless(state: State, trial: Cluster, pods: list[Pod], *, by_policy: bool) -> Need | None:
-    profiles = {profile.scheduler_name: profile for profile in state.config.profiles} if by_policy else {}
-    for pod in pods:
-        if message := seat(state, trial, pod, profiles.get(pod.spec.scheduler_name, STOCK)):
-            return Need(pod, message)
-    return None
 
 
 class Shield:
