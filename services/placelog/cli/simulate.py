@@ -9,6 +9,7 @@ from placelog.cli.options import ConfigFile, Format, Output
 from placelog.cli.output import print_json, print_line, print_note, print_table
 
 if TYPE_CHECKING:
+    from placelog.model.node import Node
     from placelog.sim.simulate import Simulation
 
 _MOST_ROWS = 200
@@ -38,21 +39,46 @@ def simulate(
     each: Annotated[
         bool, typer.Option("--each", envvar="PLACELOG_EACH", help="Judge each pod alone against the starting state.")
     ] = False,
+    gpu_demand: Annotated[
+        int | None,
+        typer.Option(
+            "--gpu-demand",
+            envvar="PLACELOG_GPU_DEMAND",
+            metavar="PERCENT",
+            min=1,
+            max=1000,
+            help="Share GPUs, shuffle the pending pods, and sample them until they ask for this much of all GPUs.",
+        ),
+    ] = None,
+    seed: Annotated[
+        int, typer.Option("--seed", envvar="PLACELOG_SEED", min=0, max=2**63 - 1, help="For --gpu-demand's sample.")
+    ] = 0,
     output: Output = Format.table,
 ) -> None:
     """Schedule the pending pods of manifests, dumps or traces, offline."""
     from placelog.sim import simulate as offline
+    from placelog.sim.gpus import devices_given
 
-    result = offline.simulate(files, nodes or (), config, each=each)
+    result = offline.simulate(files, nodes or (), config, each=each, gpu_demand=gpu_demand, seed=seed)
     if passed_over := result.cluster.passed_over:
         print_note("Passed over: " + ", ".join(f"{count} {kind}" for kind, count in passed_over.items()))
     for note in result.cluster.notes:
         print_note(note)
-    settled = result.settled
+    settled, gpus = result.settled, None if each else result.gpu_total()
+    devices = {pod: [share.id for share in shares] for pod, shares in devices_given(settled).items()}
     if output is Format.json:
-        print_json({"placements": settled.placements, "pending": result.pending, "preempted": settled.preempted})
+        answer = {"placements": settled.placements, "pending": result.pending, "preempted": settled.preempted}
+        if gpus is None:
+            print_json(answer)
+            return
+        amounts = {"capacity": gpus.capacity // 1000, "allocated": gpus.allocated / 1000}
+        print_json(answer | {"gpus": amounts | {"percent": round(gpus.percent, 2), "devices": devices}})
         return
-    _print_rows(["POD", "NODE"], [[pod, node] for pod, node in settled.placements.items()])
+    if devices:
+        rows = [[pod, node, ", ".join(devices.get(pod, ()))] for pod, node in settled.placements.items()]
+        _print_rows(["POD", "NODE", "GPUS"], rows)
+    else:
+        _print_rows(["POD", "NODE"], [[pod, node] for pod, node in settled.placements.items()])
     if not each:
         _print_nodes(result)
     _print_victims(result)
@@ -63,6 +89,9 @@ def simulate(
         f"{len(settled.preempted):,} preempted; {running:,} already on a node.",
         "bold",
     )
+    if gpus is not None:
+        allocated = f"{gpus.allocated / 1000:,.3f}".rstrip("0").rstrip(".")
+        print_line(f"GPUs: {allocated} of {gpus.capacity // 1000:,} allocated ({gpus.percent:.2f}%).", "bold")
 
 
 def _print_rows(headers: list[str], rows: list[list[str]]) -> None:
@@ -75,14 +104,23 @@ def _print_rows(headers: list[str], rows: list[list[str]]) -> None:
 
 
 def _print_nodes(result: "Simulation") -> None:
+    from placelog.model.gpu import COUNT, PER_DEVICE_RESOURCES
+
     requested, nodes = result.requested(), result.cluster.nodes
     others = {name for amounts in requested.values() for name in amounts} - {"pods", "cpu", "memory"}
-    resources = ["cpu", "memory", *sorted(others)]
+    resources = ["cpu", "memory", *sorted(others - set(PER_DEVICE_RESOURCES))]
+    gpus = result.gpus_by_node()
+
+    def used(node: "Node", resource: str) -> str:
+        if resource == COUNT and node.gpus and node.name in gpus:  # its allocatable amount counts pods, not GPUs
+            return _share(gpus[node.name].allocated, gpus[node.name].capacity)
+        return _share(requested[node.name][resource], node.allocatable.get(resource, 0))
+
     rows = [
         [
             node.name,
             f"{requested[node.name]['pods']}/{node.allocatable.get('pods', 0)}",
-            *(_share(requested[node.name][name], node.allocatable.get(name, 0)) for name in resources),
+            *(used(node, name) for name in resources),
         ]
         for node in nodes
     ]

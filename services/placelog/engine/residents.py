@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable
 
 from placelog.engine.columns import JOURNAL_LIMIT, Column, ColumnCache, Journal
 from placelog.engine.cow import Index
+from placelog.engine.gpu_devices import Devices
 from placelog.engine.nodes import Nodes
 from placelog.model.pod import Pod, PodTerm
 from placelog.model.selectors import Selector
@@ -26,6 +27,7 @@ class Residents:
         self._by_label: dict[str, Index[str, Pod]] = {}  # only the keys that a selector has asked about
         self._changes: Journal[tuple[int, Pod, int]] = Journal()
         self._counts = ColumnCache()
+        self._devices: Devices | None = None  # until a plugin asks
 
     def fork(self, nodes: Nodes) -> "Residents":
         twin = copy.copy(self)
@@ -36,6 +38,7 @@ class Residents:
         twin.attracting = {key: index.fork() for key, index in self.attracting.items()}
         twin._by_label = {key: index.fork() for key, index in self._by_label.items()}
         twin._changes, twin._counts = self._changes.fork(), self._counts.fork()
+        twin._devices = self._devices and self._devices.fork()
         return twin
 
     def add(self, pod: Pod) -> None:
@@ -54,6 +57,8 @@ class Residents:
         self.priorities[spec.priority] = self.priorities.get(spec.priority, 0) + sign
         if not self.priorities[spec.priority]:
             del self.priorities[spec.priority]
+        if self._devices is not None and spec.gpu is not None:
+            self._devices.dirty.add(row)
         for key, value in pod.labels.items():
             if key in self._by_label:
                 self._by_label[key].put(value, uid, member)
@@ -67,6 +72,13 @@ class Residents:
             _index_term(self.repelling, term, uid, member)
         for term in spec.affinity + spec.preferred_affinity:
             _index_term(self.attracting, term, uid, member)
+
+    def devices(self) -> Devices:
+        """Valid until the cluster changes."""
+        if self._devices is None:
+            self._devices = Devices()
+        self._devices.refresh(self._nodes, lambda node: self.on_node[node].values())
+        return self._devices
 
     def everyone(self) -> list[Pod]:
         return [pod for _, pods in self.on_node.items() for pod in pods.values()]
@@ -123,6 +135,7 @@ class Residents:
 
     def forget_counts(self) -> None:
         self._counts.clear()
+        self._devices = None
 
 
 def _index_term(table: dict[str, Index[PodTerm, Pod]], term: PodTerm, uid: str, member: Pod | None) -> None:

@@ -1,19 +1,69 @@
 """Shared GPUs: a node's devices, what a pod needs of them, and what it was given."""
 
+from typing import Literal, TypeAlias
+
 from placelog.model.base import Record, Settings
+
+WHOLE = 1000  # thousandths in one GPU
+ALL_CORES = 100
+MAX_DEVICES = 64  # on one node
+
+# The resources of HAMi's device plugin. Nodes list only the first: as many as the pods that their GPUs may hold.
+COUNT = "nvidia.com/gpu"
+MEMORY = "nvidia.com/gpumem"
+MEMORY_PERCENT = "nvidia.com/gpumem-percentage"
+CORES = "nvidia.com/gpucores"
+PER_DEVICE_RESOURCES = (MEMORY, MEMORY_PERCENT, CORES)
+
+MILLI_ANNOTATION = "placelog.io/gpu-milli"
+MODELS_ANNOTATION = "nvidia.com/use-gputype"
+INVENTORY_ANNOTATION = "hami.io/node-nvidia-register"
+ALLOCATED_ANNOTATION = "hami.io/vgpu-devices-allocated"
+
+Packing: TypeAlias = Literal["LeastWaste", "FGD", "BestFit", "Random"]
 
 
 class GpuSharing(Settings, frozen=True):
-    pass
+    packing: Packing = "LeastWaste"
 
 
 class Gpu(Record, frozen=True):
     id: str
+    model: str = ""
+    memory: int = 0  # MiB
+    cores: int = ALL_CORES  # percent of the device; more where the node oversubscribes
+    slots: int = 0  # the most pods it may hold
+    usable: bool = True  # healthy, not cordoned, and not in MIG or MPS mode
 
 
-class GpuNeed(Record, frozen=True):
+class GpuNeed(Record, frozen=True, cache_hash=True):
+    """`count` different devices, and of each the amounts given here."""
+
     count: int = 1
+    milli: int = WHOLE  # of the device's memory, unless `memory` is set
+    memory: int = 0  # MiB
+    cores: int = ALL_CORES
+    models: tuple[str, ...] = ()  # upper case; the model's name must contain one of these
+    not_models: tuple[str, ...] = ()  # and none of these
+    container: int = 0  # counting init containers first
+    unsupported: str = ""  # why the pod cannot be placed
+
+    def accepts(self, model: str) -> bool:
+        name = model.upper()
+        wanted = not self.models or any(part in name for part in self.models)
+        return wanted and not any(part in name for part in self.not_models)
+
+    def memory_on(self, gpu: Gpu) -> int:
+        # To the plugin, a limit of 0 is no limit.
+        return self.memory or max(1, gpu.memory * self.milli // WHOLE)
 
 
 class GpuShare(Record, frozen=True):
     id: str
+    memory: int = 0  # MiB
+    cores: int = 0
+    container: int = 0
+
+    def thousandths(self, gpu: Gpu) -> int:
+        """The larger of its parts of the device's memory and cores."""
+        return min(WHOLE, max(-(-self.memory * WHOLE // gpu.memory), self.cores * WHOLE // gpu.cores))

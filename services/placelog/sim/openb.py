@@ -6,10 +6,12 @@ from typing import Any
 from placelog.inputs import table
 from placelog.inputs.shapes import name_fault
 from placelog.inputs.text import read_text, source_name
+from placelog.model.gpu import COUNT, MILLI_ANNOTATION, MODELS_ANNOTATION, WHOLE
 from placelog.model.node import HOSTNAME_LABEL
 from placelog.runtime.errors import BadInput
+from placelog.sim.load.gpus import register
 
-GPU = "nvidia.com/gpu"
+GPU = COUNT
 MODEL_LABEL = "alibabacloud.com/gpu-card-model"
 
 _NODE_COLUMNS = ("sn", "cpu_milli", "memory_mib", "gpu")
@@ -25,7 +27,7 @@ def openb_header(text: str) -> table.Header | None:
     return table.find_header(text, {"cpu_milli", "memory_mib"})
 
 
-def read_openb(text: str, source: str) -> list[tuple[int, dict[str, Any]]]:
+def read_openb(text: str, source: str, *, share_gpus: bool = False) -> list[tuple[int, dict[str, Any]]]:
     """Each manifest with its line."""
     header = openb_header(text)
     if header is None:
@@ -39,9 +41,9 @@ def read_openb(text: str, source: str) -> list[tuple[int, dict[str, Any]]]:
             raise BadInput(f'{source}:{header.line}: the column "{column}" is missing')
     rows = list(table.rows(text, source, header))
     if of_nodes:
-        return [(row.line, _node(row)) for row in rows]
+        return [(row.line, _node(row, share_gpus)) for row in rows]
     rows.sort(key=lambda row: row.whole("creation_time", 0))
-    return [(row.line, _pod(row)) for row in rows]
+    return [(row.line, _pod(row, share_gpus)) for row in rows]
 
 
 def _name(row: table.Row, column: str) -> str:
@@ -61,30 +63,42 @@ def _gpus(row: table.Row, column: str) -> int:
     return row.whole(column, 0)
 
 
-def _node(row: table.Row) -> dict[str, Any]:
+def _node(row: table.Row, share_gpus: bool) -> dict[str, Any]:
     name, amounts = _name(row, "sn"), _amounts(row) | {"pods": "110"}
     labels = {HOSTNAME_LABEL: name, "kubernetes.io/os": "linux"}
     if gpus := _gpus(row, "gpu"):
         amounts[GPU] = str(gpus)
     if model := row.text("model"):
         labels[MODEL_LABEL] = model
-    return {
+    node = {
         "apiVersion": "v1",
         "kind": "Node",
         "metadata": {"name": name, "labels": labels},
         "status": {"capacity": amounts, "allocatable": dict(amounts)},
     }
+    if gpus and share_gpus:
+        try:
+            register(node, gpus, model)
+        except ValueError as error:
+            raise row.error("gpu", str(error)) from None
+    return node
 
 
-def _pod(row: table.Row) -> dict[str, Any]:
+def _pod(row: table.Row, share_gpus: bool) -> dict[str, Any]:
     name, resources = _name(row, "name"), {"requests": _amounts(row)}
-    # gpu_milli is a share of one GPU. The device plugin hands out whole ones, so a share takes a whole GPU.
+    # gpu_milli is a share of one GPU. Unless GPUs are shared, it takes a whole one.
     if gpus := max(_gpus(row, "num_gpu"), min(row.whole("gpu_milli", 0), 1)):
         resources["requests"][GPU] = str(gpus)
         resources["limits"] = {GPU: str(gpus)}
     spec: dict[str, Any] = {"containers": [{"name": "main", "image": "openb:1", "resources": resources}]}
-    if models := sorted({model.strip() for model in row.text("gpu_spec").split("|")} - {""}):
+    meta: dict[str, Any] = {"name": name, "namespace": "default"}
+    models = sorted({model.strip() for model in row.text("gpu_spec").split("|")} - {""})
+    if gpus and share_gpus:
+        if (milli := row.whole("gpu_milli", 0) or WHOLE) > WHOLE:
+            raise row.error("gpu_milli", f"{milli} is more than the {WHOLE} thousandths of one GPU")
+        meta["annotations"] = {MILLI_ANNOTATION: str(milli), MODELS_ANNOTATION: ",".join(models)}
+    elif models:
         terms = [{"matchExpressions": [{"key": MODEL_LABEL, "operator": "In", "values": models}]}]
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
         spec["affinity"] = {"nodeAffinity": required}
-    return {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name, "namespace": "default"}, "spec": spec}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": meta, "spec": spec}

@@ -2,12 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import structs
 
 from placelog.engine.offline import Sandbox, Settled
 from placelog.inputs.config import load_config, read_config
-from placelog.model.config import Config
+from placelog.inputs.config.gpus import DEFAULT_WEIGHT, sharing
+from placelog.model.config import Config, Profile
+from placelog.model.gpu import Packing
+from placelog.runtime.errors import BadInput
+from placelog.sim import gpus
 from placelog.sim.load.cluster import Cluster, load_cluster
 
 
@@ -30,12 +36,45 @@ class Simulation:
                 totals[node].update(pod.spec.requests, pods=1)
         return totals
 
+    def gpus_by_node(self) -> dict[str, gpus.Allocation]:
+        return gpus.allocations(self.cluster.nodes, self.cluster.pods, self.settled)
+
+    def gpu_total(self) -> gpus.Allocation | None:
+        nodes = self.gpus_by_node().values()
+        capacity, allocated = sum(node.capacity for node in nodes), sum(node.allocated for node in nodes)
+        return gpus.Allocation(capacity, allocated) if capacity else None
+
+
+def packing_only(packing: Packing = "LeastWaste") -> Config:
+    """Shared GPUs, with no other score and no preemption."""
+    return Config(profiles=(sharing(Profile(scores=(), preemption=False), packing, DEFAULT_WEIGHT),))
+
+
+def overfill(cluster: Cluster, config: Config, percent: int, seed: int) -> Simulation:
+    """Schedule a sample of the pending pods that asks for `percent` of the GPUs."""
+    cluster = replace(cluster, views=gpus.sampled(cluster.views, percent, seed))
+    profiles = tuple(structs.replace(profile, random_seed=seed) for profile in config.profiles)
+    return Simulation(cluster, Sandbox(structs.replace(config, profiles=profiles), cluster.views).settle())
+
 
 def simulate(
-    paths: Sequence[str | Path], nodes: Sequence[str] = (), config_path: Path | None = None, *, each: bool = False
+    paths: Sequence[str | Path],
+    nodes: Sequence[str] = (),
+    config_path: Path | None = None,
+    *,
+    each: bool = False,
+    gpu_demand: int | None = None,
+    seed: int = 0,
 ) -> Simulation:
     config = None if config_path is None else load_config(config_path).require_honoured()
-    cluster = load_cluster(paths, nodes)
+    share_gpus = config is not None and any(profile.gpus for profile in config.profiles)
+    if gpu_demand is not None:
+        if each:
+            raise BadInput("--gpu-demand and --each cannot be used together")
+        if config is not None and not share_gpus:
+            raise BadInput(f"--gpu-demand needs shared GPUs: add `gpus: {{}}` to {config_path}, or give no --config")
+        config, share_gpus = config or packing_only(), True
+    cluster = load_cluster(paths, nodes, share_gpus=share_gpus)
     if config is None and cluster.scheduler_config is not None:
         exported = read_config(cluster.scheduler_config, "KubeSchedulerConfiguration")
         config = exported.require_honoured()
@@ -43,5 +82,10 @@ def simulate(
     if config is None and cluster.recorded_config is not None:
         config = cluster.recorded_config
         cluster.notes.append("Used the config that the exported cluster ran under; --config overrides it")
-    sandbox = Sandbox(config or Config(), cluster.views)
+    config = config or Config()
+    if config.extenders:
+        cluster.notes.append("The config's extenders were not called, so a real scheduler may choose otherwise")
+    if gpu_demand is not None:
+        return overfill(cluster, config, gpu_demand, seed)
+    sandbox = Sandbox(config, cluster.views)
     return Simulation(cluster, sandbox.each() if each else sandbox.settle())

@@ -4,7 +4,9 @@ from typing import Annotated
 
 import msgspec
 
+from placelog.model.gpu import INVENTORY_ANNOTATION
 from placelog.model.node import Node, Taint
+from placelog.model.read import gpus
 from placelog.model.read.wire import Amounts, Json, Meta, Reader, Wire, by_key, unit_amounts
 
 
@@ -30,8 +32,17 @@ class _Status(Wire, frozen=True):
     images: tuple[_Image, ...] = ()
 
 
+class _Annotations(Wire, frozen=True):
+    gpus: str = msgspec.field(name=INVENTORY_ANNOTATION, default="")
+    cordoned_gpus: str = msgspec.field(name="hami.io/device-cordon", default="")
+
+
+class _NodeMeta(Meta, frozen=True):
+    annotations: _Annotations = _Annotations()
+
+
 class _Node(Wire, frozen=True):
-    metadata: Meta
+    metadata: _NodeMeta
     spec: _Spec = _Spec()
     status: _Status = _Status()
 
@@ -54,4 +65,5 @@ def read_node(raw: Json) -> Node:
         capacity={
             name: capacity[name] for name in ("cpu", "memory") if capacity.get(name, 0) > allocatable.get(name, 0)
         },
+        gpus=gpus.inventory(node.metadata.annotations.gpus, node.metadata.annotations.cordoned_gpus),
     )

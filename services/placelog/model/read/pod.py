@@ -3,7 +3,7 @@
 from typing import Literal
 
 from placelog.model.pod import HostPort, Owner, Pod, PodSpec, PodTerm
-from placelog.model.read import constraints
+from placelog.model.read import constraints, gpus
 from placelog.model.read.pod_wire import WirePod, WirePodSpec
 from placelog.model.read.requests import effective_requests, sizes
 from placelog.model.read.selectors import check_known
@@ -24,11 +24,12 @@ def read_pod(raw: Json) -> Pod:
     conditions = [(condition.type, condition.status, condition.reason) for condition in status.conditions]
     finished = status.phase in _FINISHED
     scheduled = [one for one in status.conditions if (one.type, one.status) == ("PodScheduled", "True")]
+    spec = _spec(pod, unknown)
     return Pod(
         uid=meta.uid,
         name=meta.name,
         namespace=meta.namespace,
-        spec=_spec(pod, unknown),
+        spec=spec,
         labels=by_key(meta.labels),
         owner=None if owner is None else Owner(owner.kind, owner.name, owner.uid),
         created_ms=to_ms(meta.creation_timestamp),
@@ -43,6 +44,7 @@ def read_pod(raw: Json) -> Pod:
         finish_reason=status.reason if finished else "",
         bound_ms=to_ms(scheduled[0].last_transition_time) if scheduled else 0,
         defaulted=meta.annotations.defaulted[:_LONGEST_NOTE],
+        gpus=gpus.shares(meta.annotations.gpus) if spec.gpu and pod.spec.node_name else (),
     )
 
 
@@ -81,6 +83,7 @@ def _spec(pod: WirePod, unknown: set[str]) -> PodSpec:
         resource_claims=tuple([claim.name for claim in spec.resource_claims]),
         unknown_keys=tuple(sorted(unknown)),
         sizes=sizes(spec),
+        gpu=gpus.need(spec, requests.effective, meta.annotations),
     )
 
 

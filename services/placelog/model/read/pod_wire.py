@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Raw, field
 
+from placelog.model.gpu import ALLOCATED_ANNOTATION, MILLI_ANNOTATION, MODELS_ANNOTATION
 from placelog.model.pod import DECISION_ANNOTATION, DEFAULTED_ANNOTATION
 from placelog.model.read.constraints import WireAffinity, WireSpread, WireToleration
 from placelog.model.read.volumes import PodVolume
@@ -108,13 +109,21 @@ class WirePodStatus(Wire, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
 
-class _Annotations(Wire, frozen=True):
+class PodAnnotations(Wire, frozen=True):
     decision_id: str = field(name=DECISION_ANNOTATION, default="")
     defaulted: str = field(name=DEFAULTED_ANNOTATION, default="")
+    gpus: str = field(name=ALLOCATED_ANNOTATION, default="")
+    gpu_milli: str = field(name=MILLI_ANNOTATION, default="")
+    gpu_models: str = field(name=MODELS_ANNOTATION, default="")
+    gpu_not_models: str = field(name="nvidia.com/nouse-gputype", default="")
+    gpu_ids: str = field(name="nvidia.com/use-gpuuuid", default="")
+    gpu_not_ids: str = field(name="nvidia.com/nouse-gpuuuid", default="")
+    gpu_numa: str = field(name="nvidia.com/numa-bind", default="")
+    gpu_mode: str = field(name="nvidia.com/vgpu-mode", default="")
 
 
 class _PodMeta(Meta, frozen=True):
-    annotations: _Annotations = _Annotations()
+    annotations: PodAnnotations = PodAnnotations()
 
 
 class WirePod(Wire, frozen=True):

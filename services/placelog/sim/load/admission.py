@@ -1,8 +1,10 @@
 """What the API server does to a pod as it is created."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from placelog.inputs.text import printable
+from placelog.model.quantity import QuantityError, to_milli
 from placelog.sim.load.files import Inventory
 from placelog.sim.load.manifest import Json, Manifest, private_copy
 
@@ -27,6 +29,8 @@ class Admission:
         """Fill in the pod's defaults. Gives the reason if the API server would refuse it."""
         spec = pod.spec
         containers = [*spec["containers"], *spec.get("initContainers", ())]
+        if not pod.stored:
+            _check_limits(pod)
         _default_requests(spec, containers)
         if spec.get("hostNetwork"):
             for port in (port for container in containers for port in container.get("ports", ())):
@@ -62,6 +66,23 @@ class Admission:
             if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
                 raise pod.at["spec"]["nodeSelector"][key].error(f"conflicts with RuntimeClass {printable(name)}")
         spec["tolerations"] = [*spec.get("tolerations", ()), *scheduling.get("tolerations", ())]
+
+
+def _check_limits(pod: Manifest) -> None:
+    holders = [
+        (f"spec.{key}[{index}]", container)
+        for key in ("initContainers", "containers")
+        for index, container in enumerate(pod.spec.get(key, ()))
+    ]
+    for path, holder in [*holders, ("spec", pod.spec)]:
+        resources = holder.get("resources", {})
+        for name, limit in resources.get("limits", {}).items():
+            request = resources.get("requests", {}).get(name, limit)
+            # A quantity that cannot be read gets its own error when the view is made.
+            with suppress(QuantityError):
+                if request != limit and to_milli(request) > to_milli(limit):
+                    cause = f"the request {request} is above the limit {limit}, which the API server refuses"
+                    raise pod.error(f"{path}.resources.requests.{printable(name)}: {printable(cause, 200)}")
 
 
 def _default_requests(spec: Json, containers: list[Json]) -> None:

@@ -63,9 +63,9 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def load_cluster(paths: Sequence[str | Path], nodes: Sequence[str] = ()) -> Cluster:
+def load_cluster(paths: Sequence[str | Path], nodes: Sequence[str] = (), *, share_gpus: bool = False) -> Cluster:
     """`nodes` are descriptions such as 3x8cpu,32Gi, added to the nodes in the files."""
-    inventory = read_files(paths)
+    inventory = read_files(paths, share_gpus=share_gpus)
     _make_uids_unique(inventory)
     made_up_cluster = not inventory.of("Node") and inventory.moment is None
     add_nodes(nodes, inventory)

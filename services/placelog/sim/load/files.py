@@ -38,6 +38,7 @@ class Inventory:
     scheduler_config: Cursor | None = None
     moment: ClusterMoment | None = None
     replaced: list[Manifest] = field(default_factory=list)
+    share_gpus: bool = False  # whether made-up nodes and pods are written for the GPU-sharing device plugin
 
     def of(self, *kinds: str) -> list[Manifest]:
         return [manifest for manifest in self.objects.values() if manifest.kind in kinds]
@@ -60,8 +61,8 @@ class Inventory:
             self.notes.append(f"{text}: {', '.join(printable(str(item), 320) for item in about[:3])}{more}")
 
 
-def read_files(paths: Sequence[str | Path]) -> Inventory:
-    inventory = Inventory()
+def read_files(paths: Sequence[str | Path], *, share_gpus: bool = False) -> Inventory:
+    inventory = Inventory(share_gpus=share_gpus)
     skipped = []
     for path in paths:
         if str(path) == STDIN or not Path(path).is_dir():
@@ -92,16 +93,20 @@ def _read_file(path: str | Path, inventory: Inventory, *, named: bool) -> bool:
     text, name, suffix = read_text(path), source_name(path), Path(path).suffix.lower()
     is_table = suffix in (".csv", ".tsv")
     if (is_table and named and text.strip()) or (suffix not in _SUFFIXES[:3] and openb_header(text)):
-        for line, body in read_openb(text, name):
+        for line, body in read_openb(text, name, share_gpus=inventory.share_gpus):
             inventory.add(made(body["kind"], body, cursor_at(name, line, body)))
         return True
     documents = [] if is_table else parse_documents(text, name)
     if not named and not any(_is_kubernetes(document.value) for document in documents):
         return False
     for document in documents:
-        for kind, at in _objects(document, inventory):
-            _take(kind, at, inventory)
+        take_document(document, inventory)
     return bool(documents)
+
+
+def take_document(document: Cursor, inventory: Inventory) -> None:
+    for kind, at in _objects(document, inventory):
+        _take(kind, at, inventory)
 
 
 def cursor_at(name: str, line: int, value: object) -> Cursor:

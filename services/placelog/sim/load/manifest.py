@@ -70,7 +70,7 @@ class Manifest:
         try:
             view = read_view(self.kind, msgspec.json.encode(self.body))
         except ViewError as error:
-            raise self._error(str(error)) from None
+            raise self.error(str(error)) from None
         # A view holds names, labels and images, and none of those can contain these marks.
         encoded = msgspec.json.encode(view)
         if (b"{{" in encoded or b"${" in encoded) and (found := _TEMPLATE.search(encoded)):
@@ -78,7 +78,8 @@ class Manifest:
             raise (_holder(self.at, found[1].decode(), text) or self.at).error(f'"{text}" is {UNRENDERED}')
         return view
 
-    def _error(self, message: str) -> BadInput:
+    def error(self, message: str) -> BadInput:
+        """`message` is "PATH: cause"."""
         path, _, cause = message.partition(": ")
         at = self.at
         for index, key in _STEP.findall(path):

@@ -8,10 +8,12 @@ from string import ascii_lowercase
 
 from placelog.inputs.shapes import unknown
 from placelog.inputs.text import printable
+from placelog.model.gpu import COUNT
 from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL
 from placelog.model.quantity import QuantityError, to_milli
 from placelog.runtime.errors import BadInput
 from placelog.sim.load.files import Inventory, cursor_at
+from placelog.sim.load.gpus import register
 from placelog.sim.load.manifest import made
 
 MAX_NODES = 20_000
@@ -22,6 +24,7 @@ _COUNTED = re.compile(r"(.+?)\s*(cpu|gpu|pod)s?", re.IGNORECASE)
 _TAINT = re.compile(r"([^=:\s]+)(?:=([^:\s]*))?:(NoSchedule|PreferNoSchedule|NoExecute)")
 _WORD = re.compile(r"[a-z0-9]([-a-z0-9.]{0,50}[a-z0-9])?")
 _COUNTED_RESOURCES = {"cpu": "cpu", "gpu": "nvidia.com/gpu", "pod": "pods"}
+_GPU_MODEL_LABEL = "nvidia.com/gpu.product"
 _SETTINGS = ("name", "zones", "cpu", "memory", "pods", "ephemeral-storage")
 
 
@@ -52,6 +55,11 @@ def add_nodes(descriptions: Sequence[str], inventory: Inventory) -> None:
                 "spec": {"taints": pool.taints},
                 "status": {"allocatable": {"pods": DEFAULT_PODS, "ephemeral-storage": "100Gi"} | pool.amounts},
             }
+            if inventory.share_gpus and (gpus := to_milli(pool.amounts.get(COUNT, "0")) // 1000):
+                try:
+                    register(body, gpus, pool.labels.get(_GPU_MODEL_LABEL, ""))
+                except ValueError as error:
+                    raise BadInput(f"--nodes: {error}") from None
             inventory.add(made("Node", body, cursor_at("--nodes", 1, body)))
 
 
