@@ -39,6 +39,7 @@ def sandbox(
     from placelog.cli.pipeline import until_signalled
     from placelog.inputs.config import load_config
     from placelog.ledger.open import open_ledger
+    from placelog.plugins.loading import load_plugins
     from placelog.runtime.clock import wall_ms
     from placelog.runtime.logs import log_to_stderr
     from placelog.runtime.tasks import first_to_end
@@ -50,6 +51,7 @@ def sandbox(
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     setup = unpack(packed) if (packed := os.environ.get(SETUP_VARIABLE)) else Setup()
     policy = untrusted_config(setup.config) if config is None else load_config(config).require_honoured()
+    policy = load_plugins(policy, named_file=config)
     start = load_start(state or (), [*setup.nodes, *(nodes or ())], setup.state)
 
     async def run(directory: Path) -> None:

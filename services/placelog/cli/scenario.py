@@ -39,13 +39,14 @@ def run(
     """Run a Scenario in virtual time. Exits 1 if an expectation is not met."""
     from placelog.inputs.config import load_config
     from placelog.model.config import Config
+    from placelog.plugins.loading import load_plugins
     from placelog.sim.scenario.run import Run
     from placelog.sim.scenario.scheduler import Scheduler
     from placelog.sim.scenario.spec import load_scenario
     from placelog.sim.scenario.start import load_start
 
     scenario = load_scenario(file)
-    policy = Config() if config is None else load_config(config).require_honoured()
+    policy = Config() if config is None else load_plugins(load_config(config).require_honoured(), named_file=config)
     running = Run(Scheduler(policy), load_start(state or (), nodes or ()))
     running.begin()
     result = running.play(scenario)

@@ -10,6 +10,7 @@ from placelog.sim.load.manifest import Json, Manifest, made
 from placelog.sim.scenario.objects import Objects, owner_of
 
 CLAIM, VOLUME = "PersistentVolumeClaim", "PersistentVolume"
+_FROM_CLAIM = ("accessModes", "storageClassName", "volumeMode")
 
 
 def pods_by_workload(objects: Objects, pods: dict[str, Pod]) -> dict[tuple[str, str], list[Pod]]:
@@ -86,7 +87,7 @@ def bind_claim(objects: Objects, namespace: str, choice: VolumeChoice, node: Nod
         label = ZONE_LABEL if ZONE_LABEL in node.labels else HOSTNAME_LABEL
         here: Json = {"matchExpressions": [{"key": label, "operator": "In", "values": [node.labels.get(label)]}]}
         storage_class = objects.find("StorageClass", claim.spec.get("storageClassName", ""))
-        spec = {key: claim.spec[key] for key in ("accessModes", "storageClassName", "volumeMode") if key in claim.spec}
+        spec = {key: value for key, value in claim.spec.items() if key in _FROM_CLAIM}
         spec["capacity"] = claim.spec.get("resources", {}).get("requests", {})
         if storage_class:
             spec["csi"] = {"driver": storage_class.body.get("provisioner", ""), "volumeHandle": name}

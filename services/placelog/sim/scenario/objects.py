@@ -94,7 +94,7 @@ class Objects(Inventory):
     def patch(self, old: Manifest, operation: Cursor) -> tuple[Manifest, bool]:
         """The new object, and whether its pod template has changed."""
         uid = old.meta["uid"]
-        before = (self.written.get(uid) or old.body) | {"kind": old.kind}
+        before: Json = (self.written.get(uid) or old.body) | {"kind": old.kind}
         at, read = operation["patch"].holding(patched(before, operation)), Inventory()
         if at["kind"].value == old.kind:
             _take(old.kind, at, read)

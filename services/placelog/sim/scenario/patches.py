@@ -3,7 +3,7 @@
 import copy
 from typing import Any
 
-import jsonpatch  # type: ignore[import-untyped]
+import jsonpatch
 import msgspec
 
 from placelog.inputs.documents import Cursor, parse_documents

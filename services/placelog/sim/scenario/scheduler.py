@@ -68,7 +68,7 @@ class Scheduler:
         return self.state.has_work(self.now_ms)
 
     def run_round(self, *, deciding: bool = True) -> list[Decision]:
-        """It ends at a decision with victims or volumes, so that those take effect before the next, as in `simulate`."""
+        """It ends at a decision with victims or volumes, so those take effect before the next, as in `simulate`."""
         state, last = self.state, self.state.round
         position = Position("scenario", last.position.offset + len(self._facts))
         window = state.free_window() if deciding else 0

@@ -125,7 +125,7 @@ class World:
         if key not in self._read or self._read[key][0] is not manifest:
             if manifest.kind == "Node":
                 status = manifest.status
-                status["allocatable"] = {"pods": DEFAULT_PODS} | status.get("allocatable", status.get("capacity", {}))
+                status.setdefault("allocatable", dict(status.get("capacity", {}))).setdefault("pods", DEFAULT_PODS)
             self._read[key] = manifest, manifest.view()
         return self._read[key][1]
 
