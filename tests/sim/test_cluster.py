@@ -145,6 +145,64 @@ async def test_delete(server):
     assert (await call(server, "GET", PODS))[1]["items"] == []
 
 
+async def test_a_dry_run_stores_nothing_and_checks_the_name_last(server):
+    status, shown = await call(server, "POST", PODS, pod("a"), dryRun="All")
+    assert (status, shown["status"]["qosClass"]) == (201, "BestEffort")
+    assert (await call(server, "GET", f"{PODS}/a"))[0] == 404
+    await create(server, pod("a"))
+    status, refusal = await call(server, "POST", PODS, pod("a"), dryRun="All")
+    assert (status, refusal["message"]) == (409, 'pods "a" already exists')
+    assert (await call(server, "POST", PODS, pod("a", priorityClassName="missing"), dryRun="All"))[0] == 403
+
+
+async def test_resize(server):
+    async def resize(name, limits, group="containers", container="main", **metadata):
+        patch = {"metadata": metadata, "spec": {group: [{"name": container, "resources": {"limits": limits}}]}}
+        return await call(server, "PATCH", f"{PODS}/{name}/resize", patch, STRATEGIC)
+
+    inits = [{"name": "setup", "image": "x"}, {"name": "mesh", "image": "x", "restartPolicy": "Always"}]
+    old = await create(server, pod("a", memory="1Gi", initContainers=inits))
+    status, new = await resize("a", {"cpu": "2"}, resourceVersion=old["metadata"]["resourceVersion"])
+    [main] = new["spec"]["containers"]
+    assert (status, main["image"], new["status"]["qosClass"]) == (200, "nginx", "Burstable")
+    assert main["resources"] == {"limits": {"cpu": "2"}, "requests": {"cpu": "2", "memory": "1Gi"}}
+    assert (await resize("a", {"cpu": "3"}, resourceVersion=old["metadata"]["resourceVersion"]))[0] == 409
+    assert (await resize("a", {"cpu": "1"}))[0] == 422
+    assert (await resize("a", {"cpu": "1"}, "initContainers", "setup"))[0] == 422
+    assert (await resize("a", {"cpu": "1"}, "initContainers", "mesh"))[0] == 200
+    assert (await resize("missing", {"cpu": "1"}))[0] == 404
+
+    for name, spec, cause in (
+        ("best-effort", {}, "QOS Class"),
+        ("nearly-guaranteed", {"cpu": "1", "memory": "1Gi"}, "QOS Class"),
+        ("pod-level", {"resources": {"requests": {"cpu": "2", "memory": "2Gi"}}}, "pod-level resources"),
+    ):
+        await create(server, pod(name, **spec))
+        status, refusal = await resize(name, {"cpu": "1", "memory": "1Gi"})
+        assert status == 422 and cause in refusal["message"]
+
+
+async def test_a_delete_can_name_the_version(server):
+    old = (await create(server, pod("a")))["metadata"]
+    new = (await call(server, "PATCH", f"{PODS}/a", {"metadata": {"labels": {"x": "y"}}}, MERGE))[1]["metadata"]
+    for seen, status in ((old, 409), (new, 200), (new, 404)):
+        preconditions = {"uid": seen["uid"], "resourceVersion": seen["resourceVersion"]}
+        assert (await call(server, "DELETE", f"{PODS}/a", {"preconditions": preconditions}))[0] == status
+
+
+async def test_secrets_get_names_and_are_found_by_label(server):
+    path, names = "/api/v1/namespaces/default/secrets", []
+    for owner in "aab":
+        secret = {"metadata": {"generateName": "copy-", "labels": {"x.io/for": owner}}, "data": {"k": "dg=="}}
+        names.append((await create(server, secret, path))["metadata"]["name"])
+    assert len(set(names)) == 3 and all(name.startswith("copy-") for name in names)
+    assert [(await call(server, "DELETE", f"{path}/{names[0]}"))[0] for _ in range(2)] == [200, 404]
+    found = (await call(server, "GET", path, labelSelector="x.io/for=a"))[1]["items"]
+    assert [(each["metadata"]["name"], each["data"]) for each in found] == [(names[1], {"k": "dg=="})]
+    for name in names[1:]:
+        await call(server, "DELETE", f"{path}/{name}")
+
+
 async def test_pages_are_one_snapshot(server):
     for name in "abcd":
         await create(server, pod(name, labels={"odd": str(name in "ac")}))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 
+from placelog.sim.cluster.resizing import copy_limits_to_requests, qos_class
 from placelog.sim.cluster.resources import Manifest, Refusal
 
 _MICRO_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]\d\d:\d\d)")
@@ -11,9 +12,7 @@ _MICRO_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{6}(Z|[+-]\d\d:\d\d
 def default_pod(pod: Manifest, priority_classes: Mapping[tuple[str, str], Manifest], now: str) -> None:
     spec = pod.setdefault("spec", {})
     spec.setdefault("schedulerName", "default-scheduler")
-    for container in (*spec.get("containers", ()), *spec.get("initContainers", ())):
-        if limits := (container.get("resources") or {}).get("limits"):
-            container["resources"]["requests"] = limits | container["resources"].get("requests", {})
+    copy_limits_to_requests(spec)
     if name := spec.get("priorityClassName"):
         if (chosen := priority_classes.get(("", name))) is None:
             raise Refusal(403, "Forbidden", f"no PriorityClass with name {name} was found")
@@ -23,6 +22,7 @@ def default_pod(pod: Manifest, priority_classes: Mapping[tuple[str, str], Manife
     spec.setdefault("preemptionPolicy", chosen.get("preemptionPolicy", "PreemptLowerPriority"))
     status = pod.setdefault("status", {})
     status.setdefault("phase", "Pending")
+    status.setdefault("qosClass", qos_class(spec))
     if spec.get("schedulingGates"):
         message = "Scheduling is blocked due to non-empty scheduling gates"
         gated = {"type": "PodScheduled", "status": "False", "reason": "SchedulingGated", "message": message}

@@ -1,6 +1,8 @@
-"""JSON merge patch, and strategic merge patch as far as conditions need it."""
+"""JSON merge patch, and strategic merge patch as far as conditions and containers need it."""
 
 from typing import Any
+
+_MERGE_KEYS = {"conditions": "type", "containers": "name", "initContainers": "name"}
 
 
 def merged(old: Any, patch: Any, *, strategic: bool) -> Any:
@@ -11,11 +13,11 @@ def merged(old: Any, patch: Any, *, strategic: bool) -> Any:
     for key, value in patch.items():
         if value is None:
             result.pop(key, None)
-        elif strategic and key == "conditions":
-            by_type = {condition["type"]: condition for condition in result.get(key) or ()}
-            for condition in value:
-                by_type[condition["type"]] = merged(by_type.get(condition["type"]), condition, strategic=True)
-            result[key] = list(by_type.values())
+        elif strategic and (field := _MERGE_KEYS.get(key)):
+            items = {item.get(field): item for item in result.get(key) or ()}
+            for item in value:
+                items[item.get(field)] = merged(items.get(item.get(field)), item, strategic=True)
+            result[key] = list(items.values())
         else:
             result[key] = merged(result.get(key), value, strategic=strategic)
     return result

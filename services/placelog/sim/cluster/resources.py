@@ -54,6 +54,7 @@ BUILT_IN = (
     EVENTS,
     *(resource_for("v1", kind, False) for kind in ("Namespace", "PersistentVolume")),
     *(resource_for("v1", kind) for kind in ("Service", "ReplicationController", "PersistentVolumeClaim", "ConfigMap")),
+    resource_for("v1", "Secret"),
     *(resource_for("apps/v1", kind) for kind in ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet")),
     *(
         resource_for("storage.k8s.io/v1", kind, False)

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from placelog.runtime.clock import Clock
 from placelog.sim.cluster.admission import default_pod, validate_event
 from placelog.sim.cluster.patches import merged
+from placelog.sim.cluster.resizing import resized
 from placelog.sim.cluster.resources import EVENTS, PODS, Manifest, Refusal, Resource, conflict, resource_for
 from placelog.sim.cluster.store import Store
 
@@ -21,17 +22,15 @@ class Writer:
     def now(self, later_s: int = 0) -> str:
         return datetime.fromtimestamp(self._clock() // 1000 + later_s, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
-    def create(self, resource: Resource, namespace: str, manifest: Manifest) -> Manifest:
+    def create(self, resource: Resource, namespace: str, manifest: Manifest, *, dry_run: bool = False) -> Manifest:
         """Takes the manifest over."""
         store = self._store
         metadata = manifest.setdefault("metadata", {})
         if not metadata.get("name") and metadata.get("generateName"):
-            metadata["name"] = f"{metadata['generateName']}{store.version:05x}"
+            metadata["name"] = f"{metadata['generateName']}{store.version + store.undone:05x}"
         if not metadata.get("name"):
             raise Refusal(422, "Invalid", "metadata.name: Required value: name or generateName is required")
         key = resource.key(namespace, metadata["name"])
-        if key in store.objects[resource]:
-            raise Refusal(409, "AlreadyExists", f'{resource} "{key[1]}" already exists')
         metadata.pop("namespace", None)
         metadata |= {"namespace": key[0]} if key[0] else {}
         # UIDs follow from the order of writes, so that a simulation repeats exactly.
@@ -43,9 +42,14 @@ class Writer:
             metadata.setdefault("labels", {})["kubernetes.io/metadata.name"] = key[1]
         elif resource == EVENTS:
             validate_event(manifest)
-            if len(store.objects[EVENTS]) >= MAX_EVENTS:
-                store.remove(EVENTS, next(iter(store.objects[EVENTS])))
-        return store.put(resource, key, manifest | {"apiVersion": resource.api_version, "kind": resource.kind})
+        if key in store.objects[resource]:  # only after admission, as on the real server
+            raise Refusal(409, "AlreadyExists", f'{resource} "{key[1]}" already exists')
+        manifest |= {"apiVersion": resource.api_version, "kind": resource.kind}
+        if dry_run:
+            return manifest
+        if resource == EVENTS and len(store.objects[EVENTS]) >= MAX_EVENTS:
+            store.remove(EVENTS, next(iter(store.objects[EVENTS])))
+        return store.put(resource, key, manifest)
 
     def update(self, resource: Resource, key: tuple[str, str], wanted: Manifest, subresource: str = "") -> Manifest:
         old = self._store.get(resource, key)
@@ -57,6 +61,8 @@ class Writer:
             raise Refusal(422, "Invalid", f'{resource.kind} "{key[1]}" is invalid: metadata.uid: field is immutable')
         if subresource == "status":
             return self.replace(resource, key, old | {"status": wanted.get("status", {})})
+        if subresource == "resize":
+            return self.replace(resource, key, resized(old, wanted))
         if resource == PODS and wanted.get("spec", {}).get("nodeName") != old["spec"].get("nodeName"):
             raise Refusal(422, "Invalid", "pod updates may not change fields other than image, tolerations and gates")
         kept = {"status": old["status"]} if "status" in old else {}
