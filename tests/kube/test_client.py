@@ -133,3 +133,31 @@ async def test_an_unanswered_request_may_have_landed_and_is_not_resent(scripted,
         await client.request(method, "/", timeout_s=0.1 if hang_s else 30)
     assert not isinstance(failure.value, NotSent)
     assert len(heads) == 2
+
+
+CHUNKED = [b"HTTP/1.1 201 Created\r\nTransfer-Encoding: chunked\r\n\r\n1\r\na", b"\r\n1\r\nb\r\n0\r\n\r\n"]
+
+
+async def test_posts_share_a_connection_whatever_the_framing(scripted):
+    busy = [b"HTTP/1.1 103 Hints\r\n\r\n", b"HTTP/1.1 429 Busy\r\nRetry-After: 2\r\nContent-Length: 1\r\n\r\n", b"c"]
+    client, _ = await scripted(CHUNKED, busy, [b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n", b"d"])
+    replies = [await client.request("POST", "/") for _ in range(3)]
+    assert replies == [(201, b"ab", None), (429, b"c", 2.0), (200, b"d", None)]
+
+
+async def test_a_post_never_gets_a_reply_that_was_not_its_own(scripted):
+    unasked = b"HTTP/1.1 408 Timeout\r\nContent-Length: 0\r\n\r\n"
+    client, _ = await scripted([*CHUNKED, unasked], CHUNKED)
+    await client.request("POST", "/")
+    await asyncio.sleep(0.2)
+    assert (await client.request("POST", "/")).status == 201
+
+
+@pytest.mark.parametrize("answer", [[], [b"no HTTP\r\n\r\n"], CHUNKED[:1]])
+async def test_a_post_with_a_broken_reply_may_have_landed(scripted, answer):
+    client, heads = await scripted(CHUNKED, answer)
+    await client.request("POST", "/")
+    with pytest.raises(Unavailable, match="dropped the connection") as failure:
+        await client.request("POST", "/")
+    assert not isinstance(failure.value, NotSent)
+    assert len(heads) == 2

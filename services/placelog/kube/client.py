@@ -12,6 +12,7 @@ from yarl import URL
 
 from placelog.kube.credentials import Credentials, Loader, find_loader
 from placelog.kube.port import Kube, NotSent, Reply, WatchRefused
+from placelog.kube.posts import Posts, reply_of
 from placelog.runtime.errors import BadInput, Unavailable
 
 logger = logging.getLogger(__name__)
@@ -19,6 +20,7 @@ logger = logging.getLogger(__name__)
 MAX_WATCH_LINE_BYTES = 64 << 20  # etcd holds 1.5 MiB an object by default, and JSON can be many times that
 _CONNECTIONS = 256
 _CONNECT_TIMEOUT_S = 10.0
+_KEEP_ALIVE_S = 50.0  # idle connections are dropped before a load balancer's usual 60 s would drop them for us
 _WATCH_START_TIMEOUT_S = 30.0
 _RELOAD_GAP_S = 1.0
 _RELOAD_RETRY_S = 10.0
@@ -39,10 +41,11 @@ class HttpKube:
         self._reloading: asyncio.Task[None] | None = None
         self._rejected_at = -math.inf
         self._reported = ""
+        self._credentials = credentials
+        self._posts = Posts(credentials, _CONNECT_TIMEOUT_S, _KEEP_ALIVE_S)
         self._adopt(credentials)
         self._session = aiohttp.ClientSession(
-            # Idle connections are dropped before a load balancer's usual 60 s would drop them for us.
-            connector=aiohttp.TCPConnector(limit=_CONNECTIONS, keepalive_timeout=50),
+            connector=aiohttp.TCPConnector(limit=_CONNECTIONS, keepalive_timeout=_KEEP_ALIVE_S),
             timeout=aiohttp.ClientTimeout(total=None, connect=_CONNECT_TIMEOUT_S),
             cookie_jar=aiohttp.DummyCookieJar(),
             headers={"User-Agent": "placelog", "Accept": "application/json"},
@@ -62,11 +65,11 @@ class HttpKube:
         timeout_s: float = 30.0,
     ) -> Reply:
         try:
-            async with (
-                asyncio.timeout(timeout_s),
-                await self._send(method, path, query, body, content_type) as response,
-            ):
-                return await _reply(response)
+            async with asyncio.timeout(timeout_s):
+                if method == "POST" and not query and (reply := await self._post(path, body or b"", content_type)):
+                    return reply
+                async with await self._send(method, path, query, body, content_type) as response:
+                    return await _reply(response)
         except _FAILURES as error:
             raise self._explain(error) from None
 
@@ -104,13 +107,20 @@ class HttpKube:
         if self._reloading is not None:
             self._reloading.cancel()
             await asyncio.wait([self._reloading])
+        self._posts.close()
         await self._session.close()
+
+    async def _post(self, path: str, body: bytes, content_type: str) -> Reply | None:
+        """None leaves the request to the session."""
+        self._reload_if_due()
+        used = self._credentials
+        reply = await self._posts.send(path, body, content_type)
+        return None if reply and reply.status == 401 and await self._replace(used) else reply
 
     async def _send(
         self, method: str, path: str, query: Mapping[str, str] | None, body: bytes | None, content_type: str
     ) -> aiohttp.ClientResponse:
-        if self._loop.time() >= self._reload_at:
-            self._start_reload()  # ahead of expiry, so this request need not wait for it
+        self._reload_if_due()
         url = URL(self.address + path)
         if query:
             url = url.extend_query(query)
@@ -150,6 +160,10 @@ class HttpKube:
             await asyncio.wait([self._reloading])
         return (self._credentials.authorization, self._credentials.tls) != (rejected.authorization, rejected.tls)
 
+    def _reload_if_due(self) -> None:
+        if self._loop.time() >= self._reload_at:
+            self._start_reload()  # ahead of expiry, so that no request need wait for it
+
     def _start_reload(self) -> None:
         if self._reloading is None or self._reloading.done():
             self._reloading = self._loop.create_task(self._reload())
@@ -168,6 +182,9 @@ class HttpKube:
             self._adopt(credentials)
 
     def _adopt(self, credentials: Credentials) -> None:
+        if credentials._replace(good_for_s=0) != self._credentials._replace(good_for_s=0):
+            self._posts.close()
+            self._posts = Posts(credentials, _CONNECT_TIMEOUT_S, _KEEP_ALIVE_S)
         self._credentials = credentials
         self._reload_at = self._loop.time() + credentials.good_for_s
         self._reported = ""
@@ -196,6 +213,4 @@ class HttpKube:
 
 
 async def _reply(response: aiohttp.ClientResponse) -> Reply:
-    wait = response.headers.get("Retry-After", "")
-    body = await response.read()
-    return Reply(response.status, body, float(wait) if wait.isdecimal() else None)
+    return reply_of(response.status, await response.read(), response.headers.get("Retry-After", ""))
