@@ -5,6 +5,7 @@ Each kind of fault strikes once alone; the rest come in overlapping waves. Exits
 
 import argparse
 import random
+import re
 import statistics
 import sys
 import tempfile
@@ -49,6 +50,14 @@ def report(rig, waves, resumed, minutes):
         print(f"{title}: " + ", ".join(f"{row['count']} {row['name']}" for row in rig.rows(query)))
 
 
+def tracebacks(directory):
+    """Each one in the services' logs, with the log line before it, since the logs may not be kept."""
+    for path in sorted(directory.glob("*.log")):
+        for entry in re.split(r"(?m)^(?=\d{4}-\d\d-\d\dT)", path.read_text(errors="replace")):
+            if "Traceback" in entry:
+                yield f"\nIn {path.name}:\n{entry.rstrip()}"
+
+
 def run(args, directory):
     waves, resumed = plan(args.seed, args.faults, args.alone), []
     with chaos_rig(directory, args.lease_seconds, args.mount) as rig:
@@ -79,7 +88,12 @@ def main():
     if args.logs:
         args.logs.mkdir(parents=True)
     with tempfile.TemporaryDirectory() as scratch:
-        sys.exit(run(args, args.logs or Path(scratch)))
+        directory = args.logs or Path(scratch)
+        try:
+            sys.exit(run(args, directory))
+        finally:
+            for found in tracebacks(directory):
+                print(found)
 
 
 if __name__ == "__main__":

@@ -2,9 +2,10 @@
 
 import asyncio
 import contextlib
+import logging
 import ssl
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import asyncpg
@@ -14,7 +15,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 from placelog.ledger.database import Database, Session, T, one_line
 from placelog.ledger.urls import PostgresUrl
 from placelog.ledger.wakeups import TOPICS, Topic, Wakeups
-from placelog.runtime.errors import BadInput, Damaged, PlacelogError, Unavailable
+from placelog.runtime.errors import BadInput, Damaged, PlacelogError, Unavailable, is_closed_socket
 
 # For each statement, not each call: a large commit that makes progress must be able to finish.
 DEADLINE_S = 20.0
@@ -40,6 +41,9 @@ _ADVICE = {  # by SQLSTATE, or its class
     "57014": "check the server's load",
     "25P03": "check whether this process was paused or starved of CPU",
 }
+
+# The pool logs a traceback when it cannot tidy a dead connection, whose failure the caller reports anyway.
+logging.getLogger("sqlalchemy.pool").setLevel(logging.CRITICAL)
 
 
 class NoSuchDatabase(Unavailable):
@@ -135,8 +139,9 @@ class Postgres(Database):
 
         watchdog.restart()
         try:
-            async with engine.connect() as connection:
-                return await connection.run_sync(transact)
+            with _resets_as_os_errors():
+                async with engine.connect() as connection:
+                    return await connection.run_sync(transact)
         except (exc.DBAPIError, exc.TimeoutError, *_DRIVER_ERRORS) as error:
             raise self._explain(TimeoutError() if watchdog.fired else error) from None
         finally:
@@ -157,7 +162,7 @@ class Postgres(Database):
     async def _listen(self) -> None:
         while True:
             # Waiters time out meanwhile, and their next call reports what is wrong.
-            with contextlib.suppress(BadInput, *_DRIVER_ERRORS):
+            with contextlib.suppress(BadInput, *_DRIVER_ERRORS), _resets_as_os_errors():
                 await self._listen_until_lost()
             await asyncio.sleep(0.5)
 
@@ -178,6 +183,16 @@ class Postgres(Database):
                 await connection.execute("SELECT 1", timeout=LISTENER_PROBE_S)
         finally:
             connection.terminate()
+
+
+@contextlib.contextmanager
+def _resets_as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:
+        if is_closed_socket(error):
+            raise ConnectionResetError("the connection was reset") from None
+        raise
 
 
 def _refuse_closed(connection: Any, _record: object, _proxy: object) -> None:

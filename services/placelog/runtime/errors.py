@@ -37,3 +37,8 @@ class Unavailable(PlacelogError):
 
 class Fenced(PlacelogError):
     """Another instance has taken a later epoch."""
+
+
+def is_closed_socket(error: BaseException | None) -> bool:
+    """uvloop raises this, and no OSError, on a socket whose reset its protocol has yet to hear of."""
+    return isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")

@@ -4,7 +4,7 @@ import json
 import logging
 import sys
 
-from placelog.runtime.errors import redact
+from placelog.runtime.errors import is_closed_socket, redact
 from placelog.runtime.text import iso_time, printable
 
 
@@ -26,8 +26,7 @@ class _Lines(logging.Formatter):
 def _is_worth_logging(record: logging.LogRecord) -> bool:
     """uvloop may finish a TLS read after we have closed the connection, and reports that as a fatal error."""
     error = record.exc_info[1] if record.exc_info else None
-    is_late_read = isinstance(error, RuntimeError) and str(error).endswith("the handler is closed")
-    return not (is_late_read and record.getMessage().startswith("Fatal error on SSL protocol"))
+    return not (is_closed_socket(error) and record.getMessage().startswith("Fatal error on SSL protocol"))
 
 
 def log_to_stderr(level: str, as_json: bool = False) -> None:

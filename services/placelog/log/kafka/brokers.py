@@ -16,7 +16,7 @@ from aiokafka.abc import AbstractTokenProvider
 from aiokafka.conn import create_conn
 
 from placelog.log.kafka.url import Address, Settings
-from placelog.runtime.errors import BadInput, Unavailable
+from placelog.runtime.errors import BadInput, Unavailable, is_closed_socket
 
 ANSWER_S = 5.0
 _IDLE_MS = 180_000  # cloud load balancers silently drop connections after four minutes
@@ -41,6 +41,11 @@ class _Token(AbstractTokenProvider):  # type: ignore[misc]
         return self._token
 
 
+def _raise_if_a_bug(error: Exception) -> None:
+    if isinstance(error, RuntimeError) and not isinstance(error, errors.KafkaError) and not is_closed_socket(error):
+        raise error
+
+
 class Brokers:
     """A broker answers a connection's requests in turn, so each request has one to itself: a waiting read delays
     no write."""
@@ -62,7 +67,8 @@ class Brokers:
             answered = True
         except (NotImplementedError, errors.IncompatibleBrokerVersion):
             raise BadInput(f"{self.name} does not speak the protocol of Kafka 2.8 or later.") from None
-        except (OSError, errors.KafkaError) as error:
+        except (OSError, RuntimeError) as error:  # a KafkaError is a RuntimeError
+            _raise_if_a_bug(error)
             self._drop_idle(address)  # they are likely to be as dead as this one
             cause = "did not answer in time" if isinstance(error, TimeoutError) else "dropped the connection"
             hint = "" if self._settings.sasl else ", and whether it needs the URL option sasl"
@@ -121,7 +127,8 @@ class Brokers:
                     sasl_plain_password=secret,
                     sasl_oauth_token_provider=_Token(secret),
                 )
-        except (OSError, ValueError, errors.KafkaError) as error:
+        except (OSError, ValueError, RuntimeError) as error:
+            _raise_if_a_bug(error)
             raise self._explain(address, error) from None
 
     def _rejection(self, who: str) -> Unavailable:
