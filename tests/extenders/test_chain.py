@@ -1,21 +1,25 @@
 """Questions put to extenders over real HTTP: their order, and replies that are odd or wrong."""
 
+import asyncio
 import base64
 import json
 from contextlib import aclosing
 
+import msgspec
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from placelog.callouts.caller import Caller
 from placelog.callouts.chain import Chain
 from placelog.callouts.http import Http
-from placelog.model.extenders import Evictions, Question
+from placelog.model.extenders import Answer, Evictions, Question
 from placelog.stack import Authority, free_port
 from tests.extenders.configs import endpoints
 from tests.extenders.hosting import Hosted, Raw, mutual_tls, names_in, passing, write_pair
 from tests.support.objects import node, pod
 
-SECRET = 'hunter2 "and" more, ' + "long " * 400
+SECRET = 'hunter2 & "and" more, ' + "long " * 400
 POD = pod("p", containers=[{"name": "main", "env": [{"name": "KEY", "value": SECRET}], "args": ["--pin=987654"]}])
 NODES = Question((), ("a", "b", "c"))
 EVICTIONS = Question((), evictions=tuple(Evictions(name, ((f"on-{name}", "default", "v"),)) for name in "ab"))
@@ -116,7 +120,15 @@ async def test_reasons_are_few_and_short():
     assert sorted(name for one in answer.refused for name in one.nodes) == sorted(many.nodes)
 
 
-@pytest.mark.parametrize("quote", [json.dumps, str, lambda spec: spec["containers"][0]["env"][0]["value"][:30]])
+@pytest.mark.parametrize(
+    "quote",
+    [
+        json.dumps,
+        lambda spec: json.dumps(spec).replace("&", r"\u0026"),
+        str,
+        lambda spec: spec["containers"][0]["env"][0]["value"][:30],
+    ],
+)
 async def test_what_an_extender_quotes_back_is_not_recorded(quote):
     def echo(request):
         return {"Error": f"{host.headers[0]['Authorization']} {quote(request['Pod']['spec'])}"}
@@ -139,6 +151,29 @@ async def test_preempt_narrows_the_candidates_in_turn():
         assert host.requests[1][1]["NodeNameToVictims"] == whole
         assert "no victim on a" in (await ask(empty, question=EVICTIONS)).error
         assert (await ask(empty | {"ignorable": True}, question=EVICTIONS)).victims == {}
+
+
+_KEYS = "Nodes items metadata name NodeNames FailedNodes Error Host Score NodeNameToMetaVictims Pods UID a b".split()
+_WORDS = st.sampled_from([*_KEYS, "", "\ud800\x00"])
+_ANY_JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | _WORDS,
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=3),
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(_ANY_JSON, st.sampled_from(["filter", "prioritize", "preempt"]), st.booleans())
+def test_any_reply_gives_an_answer_that_can_be_recorded(reply, verb, cached):
+    class Canned:
+        async def post(self, *_):
+            return json.dumps(reply).encode()
+
+    entry = {"urlPrefix": "http://x.test", f"{verb}Verb": "v", "weight": 1, "nodeCacheCapable": cached}
+    chain = Chain(Caller(Canned()), endpoints(entry), json.dumps(POD).encode(), Manifests())
+    answer = asyncio.run(chain.answer(EVICTIONS if verb == "preempt" else NODES))
+    assert msgspec.json.decode(msgspec.json.encode(answer), type=Answer) == answer
+    if verb != "preempt" and not answer.error:
+        assert sorted(answer.approved + tuple(name for one in answer.refused for name in one.nodes)) == ["a", "b", "c"]
 
 
 async def test_tls(tmp_path):

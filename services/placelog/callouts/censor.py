@@ -15,6 +15,7 @@ MAX_CHARS = 240
 _SHORTEST_SECRET = 6  # masking "true" or "8080" would only garble the text
 _TELLING_CHARS = 16
 _LOOKED_AT_CHARS = 4 * MAX_CHARS
+_AS_GO_ESCAPES = {ord(char): f"\\u{ord(char):04x}" for char in "<>&"}
 
 
 class Censor:
@@ -34,7 +35,8 @@ class Censor:
         while self._unread:
             for secret in _secrets_in(msgspec.json.decode(self._unread.pop())):
                 if len(secret) >= _SHORTEST_SECRET:
-                    self._secrets |= {secret, json.dumps(secret)[1:-1]}
+                    escaped = json.dumps(secret, ensure_ascii=False)[1:-1]
+                    self._secrets |= {secret, json.dumps(secret)[1:-1], escaped, escaped.translate(_AS_GO_ESCAPES)}
         text = text[:_LOOKED_AT_CHARS]
         secrets = sorted(filter(None, self._secrets), key=lambda secret: (-len(secret), secret))
         for secret in secrets:

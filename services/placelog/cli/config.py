@@ -1,6 +1,8 @@
 """`placelog config`: what a config file will do."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -46,8 +48,10 @@ def check(
     """
     from placelog.inputs.config import load_config
     from placelog.inputs.config.summary import as_own_format
+    from placelog.plugins.loading import load_plugins
 
     loaded = load_config(file)
+    loaded = replace(loaded, config=load_plugins(loaded.config, named_file=Path(file)))
     probes = _probed(loaded) if probe else []
     if output is Format.json:
         print_json(

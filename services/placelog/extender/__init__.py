@@ -1,0 +1,1 @@
+"""`placelog extender`: placelog's plugins, served to another scheduler."""
