@@ -5,10 +5,11 @@ stopped there would keep its locks.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar, cast
 
-from sqlalchemy import ColumnElement, Executable, Table, bindparam, column, func, select
+from sqlalchemy import ClauseElement, ColumnElement, Dialect, Executable, Table, bindparam, column, func, select
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from placelog.ledger.database import Session
 
@@ -29,29 +30,44 @@ def insert_into(table: Table, values: Given, on_postgres: bool) -> Insert:
     return sqlite.insert(table).values(dict(values)).inline()
 
 
+class _ByRow:
+    """A statement compiled for executemany. SQLAlchemy's work on each row's parameters cost more than the row did."""
+
+    def __init__(self, statement: Executable, dialect: Dialect) -> None:
+        compiled = cast(SQLCompiler, cast(ClauseElement, statement).compile(dialect=dialect))
+        binds = [(name, compiled.binds[name]) for name in compiled.positiontup or ()]
+        self.sql = compiled.string
+        self._slots = [(name, bind, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds]
+
+    def rows(self, given: Mapping[str, list[Any]], count: int) -> list[tuple[Any, ...]]:
+        columns = []
+        for name, bind, convert in self._slots:
+            values = given[name] if bind.required else [bind.value] * count
+            columns.append(map(convert, values) if convert else values)
+        return list(zip(*columns, strict=True))
+
+
 class Bulk:
     """Decorates a function that builds the statement for one given row, whose fields are typed as the table's."""
 
     def __init__(self, table: Table, build: Callable[[Given, bool], Executable]) -> None:
         self._table, self._build = table, build
-        self._statements: dict[bool, Executable] = {}
+        self._over_arrays: Executable | None = None
+        self._by_row: _ByRow | None = None
 
     def run(self, session: Session, cluster: int, rows: Sequence[Mapping[str, Any]]) -> None:
-        if not rows:
-            return
-        names = list(rows[0])
-        if session.on_postgres not in self._statements:
-            given = self._given(["cluster", *names], session.on_postgres)
-            self._statements[session.on_postgres] = self._build(given, session.on_postgres)
-        statement = self._statements[session.on_postgres]
-        keys = [(f"given_{name}", name) for name in names]
         for batch in batches(rows):
+            given = {f"given_{name}": [row[name] for row in batch] for name in rows[0]}
+            given["given_cluster"] = [cluster] * len(batch)
             if session.on_postgres:
-                arrays = {key: [row[name] for row in batch] for key, name in keys}
-                session.execute(statement, arrays | {"given_cluster": [cluster] * len(batch)})
+                if self._over_arrays is None:
+                    self._over_arrays = self._build(self._given(["cluster", *rows[0]], True), True)
+                session.execute(self._over_arrays, given)
             else:
-                given_rows = [{key: row[name] for key, name in keys} | {"given_cluster": cluster} for row in batch]
-                session.execute(statement, given_rows)
+                if self._by_row is None:
+                    statement = self._build(self._given(["cluster", *rows[0]], False), False)
+                    self._by_row = _ByRow(statement, session.connection.dialect)
+                session.execute_compiled(self._by_row.sql, self._by_row.rows(given, len(batch)))
 
     def _given(self, names: list[str], on_postgres: bool) -> Given:
         types = {name: self._table.c[name].type for name in names}

@@ -26,6 +26,11 @@ class Session:
         self._progress()
         return self.connection.execute(statement, parameters)
 
+    def execute_compiled(self, sql: str, rows: list[tuple[Any, ...]]) -> None:
+        """Once for each row, whose values are as the driver takes them."""
+        self._progress()
+        self.connection.exec_driver_sql(sql, rows)
+
 
 class Database(ABC):
     """Work is written as plain functions, which may be suspended at each statement or run in another thread."""
