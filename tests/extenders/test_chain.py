@@ -153,8 +153,8 @@ async def test_preempt_narrows_the_candidates_in_turn():
         assert (await ask(empty | {"ignorable": True}, question=EVICTIONS)).victims == {}
 
 
-_KEYS = "Nodes items metadata name NodeNames FailedNodes Error Host Score NodeNameToMetaVictims Pods UID a b".split()
-_WORDS = st.sampled_from([*_KEYS, "", "\ud800\x00"])
+_KEYS = "Nodes items metadata name NodeNames FailedNodes Error Host Score NodeNameToMetaVictims Pods UID a b"
+_WORDS = st.sampled_from([*_KEYS.split(), "", "\ud800\x00"])
 _ANY_JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | _WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(_WORDS, inner, max_size=3),
