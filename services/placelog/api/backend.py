@@ -20,6 +20,8 @@ class Backend:
         self.states = Lane(location, limits.MAX_STATE_QUESTIONS, limits.STATE_TIMEOUT_S, waiting, keep=True)
         running = "another replay is running, and they run one at a time; try again"
         self.replays = Lane(location, 1, limits.REPLAY_TIMEOUT_S, running, keep=False)
+        imagining = "too many what-if requests are waiting; try again"
+        self.whatifs = Lane(location, limits.MAX_WHATIFS, limits.WHATIF_TIMEOUT_S, imagining, keep=True)
 
     async def access(self, request: Request) -> Access:
         if self.reviewer is None:
@@ -32,6 +34,7 @@ class Backend:
     async def close(self) -> None:
         await self.states.close()
         await self.replays.close()
+        await self.whatifs.close()
         await self.source.close()
 
 

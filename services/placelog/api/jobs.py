@@ -68,5 +68,9 @@ class ShadowJob(Struct, tag=True):
     grace_ms: int
 
 
+class WhatIfJob(Struct, tag=True):
+    request: bytes
+
+
 Question: TypeAlias = WhyJob | PendingJob | NodeTableJob | RemediesJob | UsageJob | FactsJob
-Job: TypeAlias = Question | CompareJob | ShadowJob
+Job: TypeAlias = Question | CompareJob | ShadowJob | WhatIfJob

@@ -17,6 +17,13 @@ _CONFIG = "placelog's config, a KubeSchedulerConfiguration or a Policy, as YAML 
 CONFIG_BODY = {
     "requestBody": {"required": True, "description": _CONFIG, "content": {"text/plain": {"schema": {"type": "string"}}}}
 }
+WHATIF_BODY = {
+    "requestBody": {
+        "required": True,
+        "description": "A base, changes and questions, as JSON or YAML.",
+        "content": {"application/json": {"schema": {"$ref": _SCHEMAS + "WhatIfRequest"}}},
+    }
+}
 
 
 def _json(name: str, description: str) -> dict[str, Any]:
@@ -40,6 +47,8 @@ def document(app: FastAPI) -> dict[str, Any]:
     # Imported here, as they bring the engine with them.
     from placelog.replay.compare import Comparison
     from placelog.replay.shadow_results import ShadowReport
+    from placelog.sim.whatif.answers import Answers
+    from placelog.sim.whatif.request import SHAPE
 
     whole = get_openapi(title="placelog", version="1", routes=app.routes, summary="Why each pod is where it is.")
     served = (
@@ -51,6 +60,7 @@ def document(app: FastAPI) -> dict[str, Any]:
         "securitySchemes": {"kubernetes": {"type": "http", "scheme": "bearer"}},
         "schemas": _components(served, "") | _components((Comparison, ShadowReport), "Replay"),
     }
+    whole["components"]["schemas"] |= _components((Answers,), "WhatIf") | {"WhatIfRequest": SHAPE}
     return whole
 
 

@@ -12,8 +12,8 @@ from placelog.api import jobs, params
 from placelog.api.access import Access
 from placelog.api.backend import Caller, Shared, caller
 from placelog.api.errors import Refusal
-from placelog.api.limits import BODY_TIMEOUT_S, MAX_CONFIG_BYTES
-from placelog.api.openapi import CONFIG_BODY, answers, text
+from placelog.api.limits import BODY_TIMEOUT_S, MAX_CONFIG_BYTES, MAX_WHATIF_BYTES
+from placelog.api.openapi import CONFIG_BODY, WHATIF_BODY, answers, text
 from placelog.api.stream import DecisionStream, newest_seq
 from placelog.query.answers import HistoryRow
 from placelog.query.ledger import NeedsState
@@ -170,7 +170,7 @@ async def replay_compare(
 ) -> Response:
     """What the config in the body would have done. Changes nothing. Needs the right to list all pods."""
     access.need_everything()
-    job = jobs.CompareJob(await _body(request), wanted.span(), wanted.examples)
+    job = jobs.CompareJob(await _body(request, "a config", MAX_CONFIG_BYTES), wanted.span(), wanted.examples)
     return await _from_replay(backend, access, request, job)
 
 
@@ -183,16 +183,25 @@ async def shadow_report(
     return await _from_replay(backend, access, request, jobs.ShadowJob(wanted.span(), wanted.grace_ms))
 
 
-async def _body(request: Request) -> bytes:
-    too_large = Refusal(413, f"a config may have at most {MAX_CONFIG_BYTES >> 20} MiB")
-    if int(request.headers.get("content-length", 0)) > MAX_CONFIG_BYTES:
+@router.post("/whatif", responses=answers("WhatIfAnswers"), openapi_extra=WHATIF_BODY)
+async def whatif(_: Annotated[params.Nothing, Query()], backend: Shared, access: Caller, request: Request) -> Response:
+    """Questions about an imagined cluster. Changes nothing. Needs the rights to list nodes and all pods."""
+    access.need_everything()
+    access.need_nodes()
+    job = jobs.WhatIfJob(await _body(request, "a what-if request", MAX_WHATIF_BYTES))
+    return Response(await backend.whatifs.run(job, access), media_type=_JSON)
+
+
+async def _body(request: Request, what: str, max_bytes: int) -> bytes:
+    too_large = Refusal(413, f"{what} may have at most {max_bytes >> 20} MiB")
+    if int(request.headers.get("content-length", 0)) > max_bytes:
         raise too_large
     body = bytearray()
     try:
         async with asyncio.timeout(BODY_TIMEOUT_S):
             async for chunk in request.stream():
                 body += chunk
-                if len(body) > MAX_CONFIG_BYTES:
+                if len(body) > max_bytes:
                     raise too_large
     except TimeoutError:
         raise BadInput(f"the body did not arrive within {BODY_TIMEOUT_S:.0f} s") from None

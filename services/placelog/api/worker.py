@@ -5,6 +5,7 @@ It reads JSON lines: a Location, then jobs, each with the namespaces that its ca
 """
 
 import asyncio
+import functools
 import gc
 import os
 import sys
@@ -16,11 +17,14 @@ from msgspec import json
 
 from placelog.api import jobs
 from placelog.api.errors import status_of
+from placelog.api.limits import WHATIF_WORK_S
 from placelog.api.source import Location, Source
 from placelog.inputs.config import read_config
 from placelog.inputs.documents import parse_documents
 from placelog.inputs.text import decode
+from placelog.ledger.sql import SqlLedger
 from placelog.model.config import Config
+from placelog.plugins.loading import load_plugins
 from placelog.query.parsing import parse_range
 from placelog.query.port import Visible
 from placelog.replay.compare import compare
@@ -28,9 +32,20 @@ from placelog.replay.shadow import shadow_report
 from placelog.replay.span import Wanted
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput, PlacelogError, redact
+from placelog.sim.whatif.answering import answer
+from placelog.sim.whatif.bases import Bases
+from placelog.sim.whatif.request import parse_request
+
+
+@functools.cache
+def _bases(ledger: SqlLedger) -> Bases:
+    return Bases(ledger)
 
 
 async def _answer(source: Source, job: jobs.Job, visible: Visible) -> object:
+    if isinstance(job, jobs.WhatIfJob):
+        request = parse_request(job.request)
+        return answer(await _bases(await source.ledger()).origin(request["base"]), request, limit_s=WHATIF_WORK_S)
     if isinstance(job, jobs.CompareJob):
         config = _config(job.config)
         return await compare(await source.ledger(), config, _wanted(job.span), job.examples)
@@ -45,7 +60,7 @@ def _config(text: bytes) -> Config:
         raise BadInput("<config>: the body is empty; send {} to ask for the defaults")
     if len(documents) > 1:
         raise documents[1].error("a second document; a config holds one")
-    return read_config(documents[0]).require_honoured()
+    return load_plugins(read_config(documents[0]).require_honoured())
 
 
 def _wanted(span: jobs.Span) -> Wanted:

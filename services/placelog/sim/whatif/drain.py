@@ -15,12 +15,12 @@ from placelog.model.pod import Pod
 from placelog.model.selectors import matches
 from placelog.model.workloads import PodDisruptionBudget
 from placelog.sim.whatif import forks
+from placelog.sim.whatif.answers import BlockerKind
 from placelog.sim.whatif.forks import Check, OutOfTime, no_limit
 from placelog.sim.whatif.groups import stays_with_its_node
 
 # drain: cordon, then evict within budgets. remove: drain, and the node goes. lose: all goes at once, unasked.
 Way = Literal["drain", "remove", "lose"]
-BlockerKind = Literal["no_room", "volume", "budget", "bare_pod", "preempts"]
 
 
 @dataclass(frozen=True)

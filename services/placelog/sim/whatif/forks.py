@@ -21,7 +21,8 @@ from placelog.model.storage import PersistentVolumeClaim, StorageClass
 Check: TypeAlias = Callable[[], None]
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
-_WARMED_SHAPES = 16
+_WARMED_SHAPES = 4
+_FITS_BUT_WAITS = "the filters pass it, but an extender turned it down or it is in backoff"
 
 
 class OutOfTime(Exception):
@@ -34,7 +35,7 @@ def no_limit() -> None:
 
 def warm(state: State, pods: Iterable[Pod]) -> None:
     """Fill the base's caches for these pods, so that each fork need not fill its own. No decision depends on it."""
-    shapes = {id(pod.spec): pod for pod in pods}
+    shapes = {(pod.namespace, pod.workload): pod for pod in pods}
     for pod in list(shapes.values())[:_WARMED_SHAPES]:
         judge(state, ask_for(state, pod), state.round.time_ms, preempt=False)
 
@@ -95,7 +96,7 @@ def why_waiting(sandbox: Sandbox, pods: Iterable[Pod], check: Check = no_limit) 
     state = sandbox.state.fork()
     by_group: dict[str, Decision] = {}
     found: dict[str, Decision] = {}
-    for pod in pods:
+    for pod in [state.pods[pod.uid] for pod in pods]:
         entry = state.queue.waiting[pod.uid]
         if pod.uid not in found and entry.group not in by_group:
             check()
@@ -108,4 +109,4 @@ def why_waiting(sandbox: Sandbox, pods: Iterable[Pod], check: Check = no_limit) 
                 by_group[entry.group] = step.get(pod.uid) or next(iter(step.values()))
         if pod.uid not in found:
             found[pod.uid] = replace(by_group[entry.group], uid=pod.uid, name=pod.name)
-    return found
+    return {uid: one if one.message else replace(one, message=_FITS_BUT_WAITS) for uid, one in found.items()}

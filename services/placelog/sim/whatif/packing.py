@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import Literal
 
 from msgspec.structs import replace
 
@@ -11,6 +12,7 @@ from placelog.engine.judging import ask_for, judge, obstacle
 from placelog.engine.offline import Sandbox
 from placelog.engine.plugins.base import Ask
 from placelog.engine.queue import GANG_PREFIX
+from placelog.model.config import DEFAULT_FILTERS
 from placelog.model.decisions import VolumeChoice
 from placelog.model.gpu import GpuShare
 from placelog.model.pod import GANG_LABEL, NOT_YET, Pod
@@ -18,6 +20,10 @@ from placelog.model.workloads import PodGroup
 from placelog.sim.whatif.estimate import Estimate, Shape
 from placelog.sim.whatif.forks import Check
 from placelog.sim.whatif.groups import Mould
+
+# quick: arithmetic alone judges the pods that ask only for room. checked: the filters judge every pod.
+# loose: and each pod gets a node of its own.
+Care = Literal["quick", "checked", "loose"]
 
 
 def pack(
@@ -27,12 +33,11 @@ def pack(
     prices: Sequence[float],
     allowances: Sequence[int],
     check: Check,
-    *,
-    loosely: bool = False,
+    care: Care,
 ) -> list[tuple[Mould, str]]:
-    """The nodes to add, each with its name. `loosely` gives every pod a node of its own."""
+    """The nodes to add, each with its name."""
     state = sandbox.state
-    pods = [pod for pod in pods if obstacle(state, ask_for(state, pod), sandbox.now_ms) is None or _no_nodes(sandbox)]
+    pods = [pod for pod in pods if not _is_held_back(sandbox, pod)]
     gangs: dict[str, list[Pod]] = defaultdict(list)
     for pod in pods:
         if (group := state.queue.waiting[pod.uid].group).startswith(GANG_PREFIX):
@@ -40,7 +45,7 @@ def pack(
     missing = {gang: _missing(sandbox, members[0]) for gang, members in gangs.items()}
     given_up = {gang for gang, members in gangs.items() if len(members) < missing[gang]}
     while chosen := [pod for pod in pods if state.queue.waiting[pod.uid].group not in given_up]:
-        packing = _Packing(sandbox, chosen, moulds, prices, check, loosely)
+        packing = _Packing(sandbox, chosen, moulds, prices, check, care)
         nodes = packing.run(list(allowances))
         seated = {gang: sum(pod.uid in packing.seated for pod in members) for gang, members in gangs.items()}
         given_up |= {gang for gang, count in seated.items() if not count}
@@ -52,8 +57,10 @@ def pack(
     return []
 
 
-def _no_nodes(sandbox: Sandbox) -> bool:
-    return not sandbox.state.cluster.nodes.count
+def _is_held_back(sandbox: Sandbox, pod: Pod) -> bool:
+    """By something other than an empty cluster."""
+    found = obstacle(sandbox.state, ask_for(sandbox.state, pod), sandbox.now_ms)
+    return found is not None and found.explanation.rejections[0].plugin != "Cluster"
 
 
 def _missing(sandbox: Sandbox, member: Pod) -> float:
@@ -78,6 +85,13 @@ def _shapes(sandbox: Sandbox, pods: list[Pod]) -> list[Shape]:
     return list(shapes.values())
 
 
+def _is_plain(shape: Shape) -> bool:
+    spec, profile = shape.pods[0].spec, shape.profile
+    rules = (spec.affinity, spec.anti_affinity, spec.spread, spec.host_ports, spec.claims, spec.disks)
+    policy = (profile.node_selector, profile.added_affinity, profile.default_spread)
+    return profile.filters == DEFAULT_FILTERS and not any(rules) and not any(policy)
+
+
 class _Packing:
     def __init__(
         self,
@@ -86,13 +100,13 @@ class _Packing:
         moulds: Sequence[Mould],
         prices: Sequence[float],
         check: Check,
-        loosely: bool,
+        care: Care,
     ) -> None:
-        self._state, self._now_ms, self._check, self._loosely = sandbox.state, sandbox.now_ms, check, loosely
+        self._state, self._now_ms, self._check, self._care = sandbox.state, sandbox.now_ms, check, care
         self._cluster = sandbox.state.cluster.fork()
         self._moulds, self._shapes = moulds, _shapes(sandbox, pods)
         self._estimate = Estimate(self._cluster, self._shapes, moulds, prices)
-        if loosely:
+        if care == "loose":
             self._estimate.most.clip(max=1, out=self._estimate.most)
         self._first_limits = self._estimate.most.copy()
         self.seated: set[str] = set()
@@ -133,7 +147,7 @@ class _Packing:
                     seated += 1
                 if seated:
                     taken[index] = seated
-                    if self._loosely:
+                    if self._care == "loose":
                         return taken
                 refused |= seated < count
                 if seated < count and alone:
@@ -160,6 +174,9 @@ class _Packing:
         return Ask(shape.pods[-1], shape.profile, self._cluster)
 
     def _seat_at(self, index: int, row: int) -> bool:
+        if self._care == "quick" and _is_plain(self._shapes[index]):
+            self._seat(index, self._cluster.nodes.names[row], (), ())
+            return True
         try:
             filtering = Filtering(self._ask(index))
         except PluginError:  # the pod stays pending, and its message names the plugin

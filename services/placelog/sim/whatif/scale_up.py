@@ -11,15 +11,18 @@ from typing import Literal
 
 from placelog.engine.filtering import Filtering, PluginError
 from placelog.engine.judging import ask_for, obstacle
-from placelog.engine.offline import Sandbox, Settled
+from placelog.engine.offline import Sandbox
 from placelog.engine.queue import GANG_PREFIX
 from placelog.engine.state import State
 from placelog.model.pod import Pod
 from placelog.sim.whatif.forks import Check, end_backoffs, keep_waiting, no_limit, waiting_pods, why_waiting
 from placelog.sim.whatif.groups import Mould, NodeGroup
-from placelog.sim.whatif.packing import pack
+from placelog.sim.whatif.packing import Care, pack
 
 Goal = Literal["cheapest", "fewest"]
+# Each is tried if the scheduler could use nothing of the one before. A gang that fits when tightly packed, for one,
+# may not fit in the order that the scheduler takes. Only the first wave is large enough to be worth haste.
+_CARES: tuple[Care, ...] = ("quick", "checked", "loose")
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,11 @@ def plan_scale_up(
     plan = Plan()
     while moulds and (pods := [pod for pod in waiting_pods(sandbox.state) if pod.uid not in sandbox.state.nominations]):
         allowances = [group.max_new - plan.counts.get(group.name, 0) for group in groups]
-        packed = pack(sandbox, pods, moulds, prices, allowances, check)
-        after, nodes = _run_scheduler(sandbox, packed, check)
-        if packed and not nodes:  # a gang that fits tightly packed may not fit in the order that the scheduler takes
-            packed = pack(sandbox, pods, moulds, prices, allowances, check, loosely=True)
+        for care in _CARES[bool(plan.nodes) :]:
+            packed = pack(sandbox, pods, moulds, prices, allowances, check, care)
             after, nodes = _run_scheduler(sandbox, packed, check)
+            if nodes or not packed:
+                break
         if not nodes:
             break
         sandbox, wave = after, plan.nodes[-1].wave + 1 if plan.nodes else 1
@@ -96,15 +99,11 @@ def _run_scheduler(
         fork = sandbox.fork()
         for mould, name in nodes:
             mould.add_to(fork, name)
-        used = _nodes_used(fork.settle(check))
+        used = set(fork.settle(check).placements.values())
         if all(name in used for _, name in nodes):
             return fork, nodes
         nodes = [(mould, name) for mould, name in nodes if name in used]
     return sandbox, []
-
-
-def _nodes_used(settled: Settled) -> set[str]:
-    return set(settled.placements.values())
 
 
 def _account_for(plan: Plan, wanted: list[Pod], sandbox: Sandbox, moulds: list[Mould], check: Check) -> None:

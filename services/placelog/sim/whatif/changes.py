@@ -1,0 +1,113 @@
+"""The changes of a request, applied to a fork in order."""
+
+from collections.abc import Callable
+
+from placelog.engine.filtering import Filtering, PluginError
+from placelog.engine.judging import ask_for
+from placelog.inputs.config import read_config
+from placelog.inputs.documents import Cursor, parse_documents
+from placelog.model.config import Config
+from placelog.model.facts import Delete
+from placelog.model.node import Node
+from placelog.model.pod import Pod
+from placelog.plugins.loading import load_plugins
+from placelog.sim.whatif import forks, manifests
+from placelog.sim.whatif.drain import take_away
+from placelog.sim.whatif.groups import Mould
+from placelog.sim.whatif.naming import groups_described, node_named, nodes_named, pods_named
+from placelog.sim.whatif.request import the_one
+from placelog.sim.whatif.world import World
+
+
+def apply_changes(world: World, changes: Cursor) -> None:
+    for change in changes:
+        world.check()
+        kind = the_one(change, tuple(_CHANGES))
+        _CHANGES[kind](world, change[kind])
+
+
+def _add_nodes(world: World, at: Cursor) -> None:
+    cluster, count = world.state.cluster, at["count"].get(1)
+    groups = groups_described(world.state, at, at["name"].get("node"), count)
+    moulds = [Mould(group, cluster) for group in groups[:count]]
+    names = moulds[0].free_names(cluster)
+    for index in range(count):
+        world.check()
+        moulds[index % len(moulds)].add_to(world.sandbox, next(names))
+    if daemons := len(moulds[0].daemons):
+        world.notes.append(f"Each added node runs {daemons} DaemonSet pod(s), as the most similar node does")
+
+
+def _remove_nodes(world: World, at: Cursor) -> None:
+    owned, bare, _ = take_away(world.sandbox, nodes_named(world.state, at), "lose")
+    _remember_origins(world, owned)
+    if bare:
+        world.notes.append(f"{len(bare):,} pod(s) with no controller go with their nodes, such as {bare[0].key}")
+
+
+def _cordon(closed: bool) -> Callable[[World, Cursor], None]:
+    def change(world: World, at: Cursor) -> None:
+        for node in nodes_named(world.state, at):
+            forks.cordon(world.sandbox, node, closed)
+
+    return change
+
+
+def _apply(world: World, at: Cursor) -> None:
+    manifests.add_pods(world, manifests.prepare(world, at))
+
+
+def _remove_pods(world: World, at: Cursor) -> None:
+    for pod in pods_named(world, at):
+        world.sandbox.tell(Delete("Pod", pod.uid))
+
+
+def _move_pods(world: World, at: Cursor) -> None:
+    pods = pods_named(world, at)
+    target = node_named(world.state, at["to"]) if at["to"].present else None
+    _remember_origins(world, pods)
+    forks.recreate(world.sandbox, pods)
+    for pod in pods if target else ():
+        assert target is not None
+        world.check()
+        if objection := _objection(world, world.state.pods[pod.uid], target):
+            world.notes.append(f"{pod.key} is moved to {target.name} although the scheduler objects: {objection}")
+        forks.recreate(world.sandbox, [pod], target.name)
+
+
+def _objection(world: World, pod: Pod, node: Node) -> str:
+    try:
+        reasons = Filtering(ask_for(world.state, pod)).why_not(world.state.cluster.nodes.rows[node.name])
+    except PluginError as error:
+        return str(error)
+    return ", ".join(reason for _, reason in reasons)
+
+
+def _remember_origins(world: World, pods: list[Pod]) -> None:
+    world.moved_from = {pod.uid: pod.node for pod in pods} | world.moved_from
+
+
+def _config(world: World, at: Cursor) -> None:
+    if isinstance(at.value, str):
+        documents = parse_documents(at.value, "<config>")
+        if len(documents) != 1:
+            raise at.error("must hold one document")
+        at = documents[0]
+    use_config(world, load_plugins(read_config(at).require_honoured()))
+
+
+def use_config(world: World, config: Config) -> None:
+    forks.use_config(world.sandbox, config)
+    world.notes.append("Another config applies from here on; pods that have a node stay there")
+
+
+_CHANGES: dict[str, Callable[[World, Cursor], None]] = {
+    "add_nodes": _add_nodes,
+    "remove_nodes": _remove_nodes,
+    "cordon": _cordon(True),
+    "uncordon": _cordon(False),
+    "apply": _apply,
+    "remove_pods": _remove_pods,
+    "move_pods": _move_pods,
+    "config": _config,
+}

@@ -1,0 +1,107 @@
+"""Finding the nodes and pods that a request names, and the templates that it describes."""
+
+from typing import cast
+
+from msgspec.structs import replace
+
+from placelog.engine.state import State
+from placelog.inputs.documents import Cursor
+from placelog.inputs.shapes import name_fault
+from placelog.inputs.text import printable
+from placelog.model.node import ZONE_LABEL, Node
+from placelog.model.pod import Pod
+from placelog.model.selectors import matches
+from placelog.query.parsing import parse_selector
+from placelog.runtime.errors import BadInput
+from placelog.sim.load.files import Inventory
+from placelog.sim.load.nodes import add_nodes
+from placelog.sim.whatif.groups import NodeGroup, template_of
+from placelog.sim.whatif.manifests import inventory_of, node_view
+from placelog.sim.whatif.request import the_one
+from placelog.sim.whatif.world import World
+
+_MOST_ZONES = 26
+
+
+def node_named(state: State, at: Cursor) -> Node:
+    node = state.cluster.nodes.get(at.value)
+    if node is None:
+        raise at.error(f'the cluster has no node "{printable(at.value)}"')
+    return node
+
+
+def nodes_named(state: State, at: Cursor, *, all_by_default: bool = False) -> list[Node]:
+    """All that is given must hold. To match no node is an error, as a slip would otherwise read as good news."""
+    if not (all_by_default or any(at[key].present for key in ("nodes", "selector", "zone"))):
+        raise at.error("name the nodes, or give a selector or a zone")
+    named = [node_named(state, name) for name in at["nodes"]] if at["nodes"].present else state.cluster.nodes.views
+    try:
+        selector = parse_selector(at["selector"].get(""))
+    except BadInput as error:
+        raise at["selector"].error(str(error)) from None
+    found = {
+        node.name: node
+        for node in named
+        if node and matches(selector, node.labels) and at["zone"].value in (None, node.labels.get(ZONE_LABEL))
+    }
+    if not found:
+        zones = f"; the zones are {', '.join(_zones(state)[:10]) or 'not labelled'}" if at["zone"].present else ""
+        raise at.error(f"no node matches{zones}")
+    return [found[name] for name in sorted(found)]
+
+
+def pods_named(world: World, at: Cursor) -> list[Pod]:
+    key = the_one(at, ("pod", "workload"))
+    name = str(at[key].value)
+    if name.count("/") != (1 if key == "pod" else 2):
+        form = "NAMESPACE/NAME" if key == "pod" else "NAMESPACE/KIND/NAME"
+        raise at[key].error(f'"{printable(name)}": write {form}')
+    if found := world.pods({name}):
+        return found
+    raise at[key].error(f'the cluster has no {"pod" if key == "pod" else "pod of"} "{printable(name)}"')
+
+
+def groups_described(state: State, at: Cursor, name: str, max_new: int, cost: float = 1.0) -> list[NodeGroup]:
+    """One for each zone that the description spans."""
+    if fault := name_fault(name):
+        raise at["name"].error(fault)
+    way = the_one(at, ("size", "like", "template"))
+    if way == "like":
+        templates = [template_of(node_named(state, at["like"]))]
+    else:
+        templates = _sized(state, at["size"]) if way == "size" else [_from_manifest(at["template"])]
+    labels = {key: value or "" for key, value in at["labels"].get({}).items()}
+    if ZONE_LABEL in labels:
+        del templates[1:]
+    daemons = None if at["daemons"].get(True) else ()
+    return [NodeGroup(name, replace(one, labels=one.labels | labels), max_new, cost, daemons) for one in templates]
+
+
+def _zones(state: State) -> list[str]:
+    return sorted({node.labels.get(ZONE_LABEL, "") for node in state.cluster.nodes.views if node} - {""})
+
+
+def _sized(state: State, at: Cursor) -> list[Node]:
+    """A made-up zone would be a new domain to spread over, so with none stated, the cluster's own are used."""
+    inventory, description = Inventory(), f"{_MOST_ZONES}x{at.value}"
+    try:
+        add_nodes([description], inventory)
+    except BadInput as error:
+        cause = str(error).removeprefix(f"--nodes {printable(description, 200)}: ")
+        raise at.error(f'"{printable(at.value, 200)}": {cause}') from None
+    by_zone = {item.meta["labels"][ZONE_LABEL]: item for item in inventory.of("Node")}
+    templates = [cast(Node, item.view()) for item in by_zone.values()]
+    if "zones=" in at.value or ZONE_LABEL in at.value:
+        return templates
+    return [
+        replace(templates[0], labels=templates[0].labels | {ZONE_LABEL: zone}) for zone in _zones(state)
+    ] or templates
+
+
+def _from_manifest(at: Cursor) -> Node:
+    meta = at["metadata"].get({})
+    named = {"metadata": {"name": "template"} | meta} if isinstance(meta, dict) else {}
+    nodes = inventory_of(at.holding({"kind": "Node"} | at.value | named)).of("Node")
+    if len(nodes) != 1:
+        raise at.error("must be one Node")
+    return template_of(node_view(nodes[0]))
