@@ -65,7 +65,7 @@ def filter_nodes(ask: Ask, names: Sequence[str]) -> Filtered:
 
 
 def score_nodes(ask: Ask, names: Sequence[str]) -> Scored:
-    """The best nodes get 10 and the worst 0: eleven steps are too few for the totals as they are. Raises PluginError."""
+    """The best nodes get 10 and the worst 0, as eleven steps are too few for plain totals. Raises PluginError."""
     nodes, scores = ask.cluster.nodes, dict.fromkeys(names, 0)
     rows = np.array(sorted({nodes.rows[name] for name in names if nodes.get(name) is not None}), np.intp)
     if not len(rows):
