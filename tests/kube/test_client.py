@@ -33,6 +33,7 @@ async def scripted(connected):
         heads, left = [], list(answers)
 
         async def serve(reader, writer):
+            scripted.connections += 1
             with suppress(asyncio.IncompleteReadError, ConnectionError):
                 while left:
                     heads.append(await reader.readuntil(b"\r\n\r\n"))
@@ -45,6 +46,7 @@ async def scripted(connected):
         servers.append(await asyncio.start_server(serve, "127.0.0.1", 0))
         return await connected(server=f"http://127.0.0.1:{servers[-1].sockets[0].getsockname()[1]}"), heads
 
+    scripted.connections = 0
     yield scripted
     for server in servers:
         server.close()
@@ -143,6 +145,7 @@ async def test_posts_share_a_connection_whatever_the_framing(scripted):
     client, _ = await scripted(CHUNKED, busy, [b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\n", b"d"])
     replies = [await client.request("POST", "/") for _ in range(3)]
     assert replies == [(201, b"ab", None), (429, b"c", 2.0), (200, b"d", None)]
+    assert scripted.connections == 1
 
 
 async def test_a_post_never_gets_a_reply_that_was_not_its_own(scripted):

@@ -41,7 +41,8 @@ class Posts:
         """None means that nothing was sent: the request is for the session, which also explains a failed connection."""
         if not (self._usable and path and _PLAIN_PATH.fullmatch(path)):
             return None
-        connection = self._reuse() or await self._connect()
+        if (connection := self._reuse()) is None:  # one with no reply waiting is falsy
+            connection = await self._connect()
         if connection is None or connection.transport is None or not connection.is_connected():
             return None
         head = (
