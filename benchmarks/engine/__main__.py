@@ -1,7 +1,7 @@
 """The engine alone, on one core: python -m benchmarks.engine
 
 A decision's time is the CPU time of `decide` and of folding its result in. Replay's is all of `verify` on a SQLite
-ledger of the same run: reading and hashing the rounds, and folding in three facts for each pod as well.
+ledger of such a run: reading and hashing the rounds, and folding in the nodes and three facts for each pod as well.
 """
 
 import argparse
@@ -16,7 +16,6 @@ from pathlib import Path
 from benchmarks.engine.rig import NOW_MS, Rig, measure
 from benchmarks.engine.shapes import WORKLOADS
 from placelog.ledger.open import open_ledger
-from placelog.ledger.restore import restore
 from placelog.replay.verify import verify
 
 
@@ -25,8 +24,7 @@ def in_new_process(*args):
         return pool.submit(measure, *args).result()
 
 
-async def replay_share(name, nodes, count):
-    """Verification's rate, and its share of the engine's on the same pods."""
+async def replay_rate(name, nodes, count):
     rig = Rig(nodes, 0, record=True)
     rig.place([WORKLOADS[name][0](index) for index in range(count)])
     with tempfile.TemporaryDirectory() as folder:
@@ -35,14 +33,12 @@ async def replay_share(name, nodes, count):
         for commit in rig.commits:
             await ledger.commit(commit)
         began = time.process_time()
-        await restore(ledger, 1)
-        ready = time.process_time()
-        result = await verify(ledger, 2)
-        seconds = (time.process_time() - ready) - (ready - began)  # less the loading of the nodes
+        result = await verify(ledger)
+        seconds = time.process_time() - began
         await ledger.close()
     if not result.passed or result.decisions != count:
         raise SystemExit(f"the replay of {name} did not verify")
-    return count / seconds, rig.deciding_s / seconds
+    return count / seconds
 
 
 def verdict(met):
@@ -65,9 +61,10 @@ def main():
         span = f"({1 / max(times):,.0f}-{1 / min(times):,.0f})"
         print(f"  {name:26}{rate:8,.0f} {span:18} target {target:,}: {verdict(rate >= target)}")
 
-    print("replay --verify: decisions a second, and as a share of the engine's rate on the same pods")
+    print("replay --verify: decisions a second, and as a share of the engine's rate above")
     for name in names:
-        rate, share = asyncio.run(replay_share(name, nodes, args.pods))
+        rate = asyncio.run(replay_rate(name, nodes, 3 * args.pods))
+        share = rate * statistics.median(seconds[name])
         print(f"  {name:26}{rate:8,.0f} {share:6.0%}  target 50%: {verdict(share >= 0.5)}")
 
     print("Growth of the time for a decision, and of the state's memory; linear growth is 10x")

@@ -5,13 +5,13 @@ from unittest.mock import patch
 
 import pytest
 
-from placelog.engine import streak
+from placelog.engine import streak, trials
 from placelog.engine.judging import ask_for
 from placelog.engine.plugins.balanced_allocation import Balance
 from placelog.engine.plugins.node_resources_fit import Allocation, Shortfalls, demand
 from placelog.model.config import FitArgs, Profile
 from tests.engine.driver import Live, view_of
-from tests.engine.manifests import NO_SCHEDULE, affinity, container, resident
+from tests.engine.manifests import NO_SCHEDULE, affinity, budget, container, resident
 from tests.support.objects import node, pod
 
 STRATEGIES = [
@@ -85,3 +85,26 @@ def test_a_formula_gives_one_row_what_it_gives_the_whole_column(fit, balanced):
     nodes = state.cluster.nodes
     for formula in (Allocation(ask), Balance(ask), Shortfalls(nodes, demand(ask.pod.spec, fit))):
         assert formula.whole().tolist() == [formula.at(row) for row in range(nodes.capacity)]
+
+
+def burst_of_preemptors(seed):
+    rng = random.Random(seed)
+    low = [resident(f"r{at}", f"n{at % 6}", "1", priority=at % 3, labels={"app": "ab"[at % 2]}) for at in range(24)]
+    live = Live(*(node(f"n{index}") for index in range(6)), *low)
+    for step in range(12):
+        shape = rng.choice(({"cpu": "2", "priority": 5}, {"cpu": "1", "priority": 9}, {"cpu": "3", "priority": 5}))
+        live.add(*(pod(f"p{step}-{index}", **shape) for index in range(rng.randrange(4))))
+        if rng.random() < 0.3:
+            live.add(budget(rng.choice("ab"), rng.randrange(2)))
+        for uid in [uid for uid in [*live.state.evicting, *live.state.nominations] if rng.random() < 0.3]:
+            live.delete(uid)
+        live.land(*(one for one in live.settle() if one.result == "placed"))
+    return [attempt for recorded in live.rounds for attempt in recorded.attempts]
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_kept_trials_change_no_preemption(seed):
+    quick = burst_of_preemptors(seed)
+    with patch.object(trials, "kept_for", lambda *_: trials.Trials()):
+        assert burst_of_preemptors(seed) == quick
+    assert any(getattr(attempt, "victims", ()) for attempt in quick)

@@ -37,6 +37,7 @@ class Cluster:
         self.extenders: tuple[Extender, ...] = ()  # the config's
         self.answers: dict[str, Answer] = {}  # by pod UID: what extenders have said since its last attempt
         self.streaks: dict[int, tuple[PodSpec, Any]] = {}  # a cache, kept by streak.py
+        self.trials: dict[int, Any] = {}  # another, kept by trials.py
 
     def fork(self) -> "Cluster":
         twin = copy.copy(self)
@@ -45,8 +46,12 @@ class Cluster:
         twin.objects, twin.nominated = self.objects.fork(), self.nominated.fork()
         twin.reservations, twin.closed = dict(self.reservations), dict(self.closed)
         twin.load, twin.answers = self.load.fork(), dict(self.answers)
-        twin.streaks = {}
+        twin.streaks, twin.trials = {}, {}
         return twin
+
+    def nominate(self, node: str, uid: str, pod: Pod | None) -> None:
+        self.nominated.put(node, uid, pod)
+        self.nodes.touch(node)
 
     def term_matches(self, term: PodTerm, pod: Pod) -> bool:
         if pod.namespace not in term.namespaces:

@@ -2,10 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 
-from placelog.engine import extending
+from placelog.engine import extending, trials
 from placelog.engine.columns import Mask, Rows
 from placelog.engine.plugins import node_affinity
 from placelog.engine.plugins.base import UNRESOLVABLE, Ask, Refusal, Skip, Verdict, code, rejecting
@@ -131,10 +132,9 @@ class Filtering:
     def _survivors(self) -> Rows:
         nodes = self.ask.cluster.nodes
         alive = nodes.present.copy()
-        for name, _ in self.ask.cluster.nominated.items() if self.ask.cluster.nominated else ():
-            row = nodes.rows.get(name)
-            if row is not None and alive[row] and self._nominees(row) and (failure := self.trial(row).failure()):
-                self._crowded_out[row], alive[row] = failure, False
+        if self.ask.cluster.nominated:
+            self._find_crowded()
+            alive[list(self._crowded_out)] = False
         for index, verdict in enumerate(self.verdicts):
             if verdict.codes is not None:
                 lost = verdict.codes.astype(np.bool_)
@@ -143,6 +143,28 @@ class Filtering:
                     alive ^= lost
                     self._losers.append((index, lost))
         return alive.nonzero()[0]
+
+    @cached_property
+    def kept(self) -> trials.Trials:
+        return trials.kept_for(self.ask, self.plugins)
+
+    def _find_crowded(self) -> None:
+        nodes, uid, known = self.ask.cluster.nodes, self.ask.pod.uid, self.kept.crowding
+        for name, nominees in self.ask.cluster.nominated.items():
+            row = nodes.rows.get(name)
+            if row is None or nodes.views[row] is None:
+                continue
+            if uid in nominees:  # its own nomination does not count against it, though it does against its twins
+                failure = self._crowding(row)
+            elif row in known:
+                failure = known[row]
+            else:
+                failure = known[row] = self._crowding(row)
+            if failure:
+                self._crowded_out[row] = failure
+
+    def _crowding(self, row: int) -> Failure | None:
+        return self.trial(row).failure() if self._nominees(row) else None
 
     def _nominees(self, row: int) -> list[Pod]:
         pod, cluster = self.ask.pod, self.ask.cluster
@@ -173,8 +195,7 @@ class Filtering:
         for index, lost in self._losers:
             if (codes := self.verdicts[index].codes) is not None:
                 mask |= lost & (codes & UNRESOLVABLE == 0)
-        for row, (_, failed) in self._crowded_out.items():
-            mask[row] = not failed & UNRESOLVABLE
+        mask[[row for row, (_, failed) in self._crowded_out.items() if not failed & UNRESOLVABLE]] = True
         return mask
 
     def rejections(self) -> tuple[Rejection, ...]:
@@ -192,8 +213,9 @@ class Filtering:
                     if bits & code(bit):
                         nodes = len(codes) if bits == code(bit) else int(np.count_nonzero(codes & code(bit)))
                         counts[self.plugins[index], reason] += nodes
-        for row in self._crowded_out:
-            counts.update(self.why_not(row))
+        for (index, failed), nodes in Counter(self._crowded_out.values()).items():
+            for reason in self.verdicts[index].explain(failed):
+                counts[self.plugins[index], reason] += nodes
         return tuple(Rejection(plugin, reason, nodes) for (plugin, reason), nodes in sorted(counts.items()) if nodes)
 
     def volumes(self, row: int) -> tuple[VolumeChoice, ...]:

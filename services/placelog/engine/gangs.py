@@ -80,7 +80,7 @@ def _try_together(
         fitting.append((member, judgement))
         if len(fitting) == missing:
             return fitting
-        fork.nominated.put(state.nominations.get(member.uid, ""), member.uid, None)
+        fork.nominate(state.nominations.get(member.uid, ""), member.uid, None)
         fork.residents.add(replace(member, node=judgement.node, gpus=judgement.gpus, bound_ms=NOT_YET))
         if judgement.volumes:
             fork.reservations[member.uid] = Reservation(member.namespace, judgement.node, judgement.volumes)

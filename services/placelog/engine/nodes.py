@@ -168,9 +168,13 @@ class Nodes:
     def mark(self) -> int:
         return self._touched.end
 
-    def touched_since(self, mark: int) -> list[int] | None:
-        """The rows whose resource columns changed, or None if they are many."""
-        return self._touched.since(mark, _PATCH_LIMIT)
+    def touch(self, name: str) -> None:
+        if name in self.rows:
+            self._touched.add(self.rows[name])
+
+    def touched_since(self, mark: int, at_most: int = 0) -> list[int] | None:
+        """The rows whose resource columns or nominees changed, or None if they are many."""
+        return self._touched.since(mark, at_most or _PATCH_LIMIT)
 
     def computed(self, key: Hashable, formula: Formula) -> Column:
         entry = self._cache.get(key)

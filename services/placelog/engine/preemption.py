@@ -1,6 +1,7 @@
 """DefaultPreemption: the fewest and least important pods whose eviction lets a pod fit."""
 
 from collections import Counter
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -93,6 +94,10 @@ def _harm(victims: list[tuple[Pod, bool]]) -> tuple[int, ...]:
     )
 
 
+def _weighed(found: list[tuple[Pod, bool]] | Failure) -> tuple[tuple[int, ...], list[tuple[Pod, bool]] | Failure]:
+    return _harm(found) if isinstance(found, list) and found else (), found
+
+
 def _as_answered(filtering: Filtering, row: int, uids: tuple[str, ...]) -> list[tuple[Pod, bool]]:
     """The victims that extenders chose, if those still there are of a lower priority and make the room."""
     pod, _, cluster = filtering.ask
@@ -137,6 +142,7 @@ def plan(filtering: Filtering, nominated: str, *, consult: bool = False) -> Plan
     )
     enough = max(hopeful * profile.min_candidate_nodes_percentage // 100, profile.min_candidate_nodes_absolute)
     candidates: list[tuple[tuple[int, ...], int, list[tuple[Pod, bool]]]] = []
+    failures: list[Failure] = []
     harmless = False
     answer = cluster.answers.get(pod.uid) if consult else None
     allowed = answer.victims if answer else None
@@ -144,24 +150,29 @@ def plan(filtering: Filtering, nominated: str, *, consult: bool = False) -> Plan
         kept = extending.mask_of(nodes, tuple(allowed))[rows]
         reasons["Preemption was not allowed by an extender"] = len(rows) - int(np.count_nonzero(kept))
         rows = rows[kept]
+    known, own_row = filtering.kept.victims, nodes.rows.get(nominated)
     for row in rows[lottery(nodes, pod.uid, rows).argsort()[::-1]].tolist():
-        found = (
-            _victims_on(filtering, row) if allowed is None else _as_answered(filtering, row, allowed[nodes.names[row]])
-        )
-        if allowed is not None and not found:
-            reasons["The victims that an extender chose make no room"] += 1
+        if allowed is not None:
+            harm, found = _weighed(_as_answered(filtering, row, allowed[nodes.names[row]]))
+            reasons["The victims that an extender chose make no room"] += not found
+        elif row == own_row:
+            harm, found = _weighed(_victims_on(filtering, row))
+        else:
+            harm, found = known.get(row) or known.setdefault(row, _weighed(_victims_on(filtering, row)))
         if isinstance(found, tuple):
-            reasons.update(filtering.verdicts[found[0]].explain(found[1]))
+            failures.append(found)
         elif found:
-            candidates.append((_harm(found), row, found))
-            harmless = harmless or not candidates[-1][0][0]
+            candidates.append((harm, row, found))
+            harmless = harmless or not harm[0]
             if harmless and len(candidates) >= enough:
                 break
     if not candidates:
+        for (index, failed), count in Counter(failures).items():
+            reasons.update(dict.fromkeys(filtering.verdicts[index].explain(failed), count))
         return NoPlan(unavailable(nodes.count, reasons))
     if consult and allowed is None:
         return Options(tuple(_evictions(nodes.names[row], victims) for _, row, victims in candidates))
-    _, row, victims = min(candidates, key=lambda candidate: candidate[0])
+    _, row, victims = min(candidates, key=itemgetter(0))
     return Plan(
         nodes.names[row],
         tuple(Victim(other.uid, other.namespace, other.name, other.spec.priority, over) for other, over in victims),

@@ -68,10 +68,10 @@ def nominate(state: State, pod: Pod, node: str) -> None:
     if not before and not node:
         return
     old, new = state.cluster.nominated[before].get(pod.uid), replace(pod, node=node) if node else None
-    state.cluster.nominated.put(before, pod.uid, None)
+    state.cluster.nominate(before, pod.uid, None)
     if new is not None:
         state.nominations[pod.uid] = node
-        state.cluster.nominated.put(node, pod.uid, new)
+        state.cluster.nominate(node, pod.uid, new)
     waking.pod_moved(state, old, new)
 
 

@@ -126,7 +126,7 @@ def _rebuild(stored: _Stored) -> State:
         if (resident := state.resident(uid)) is not None:
             cluster.residents.add(resident)
     for uid, node_name in stored.nominations.items():
-        cluster.nominated.put(node_name, uid, replace(state.pods[uid], node=node_name))
+        cluster.nominate(node_name, uid, replace(state.pods[uid], node=node_name))
     for entry in stored.waiting:
         state.queue.put(entry)
     state.queue.tick, state.queue.woken = stored.tick, stored.woken

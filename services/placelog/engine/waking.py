@@ -1,5 +1,7 @@
 """Which parked pods a change could help. It may wake too many, never too few."""
 
+from msgspec.structs import replace
+
 from placelog.engine import topics
 from placelog.engine.plugins import node_affinity, taint_toleration
 from placelog.engine.plugins.base import Ask
@@ -127,13 +129,16 @@ class _Vacancy:
     def suits(self, profile: Profile, pod: Pod) -> bool:
         if not self._exists:
             return False
-        if pod.uid in self._state.nominations:
+        nominated = self._state.nominations.get(pod.uid)
+        if nominated == self._node:
             return could_use(self._state, profile, pod, self._node)
         answer = self._answers.get(id(pod.spec))
         if answer is None:
-            answer = not self._too_small(profile, pod) and could_use(self._state, profile, pod, self._node)
+            anyone = replace(pod, uid="")
+            answer = not self._too_small(profile, pod) and could_use(self._state, profile, anyone, self._node)
             self._answers[id(pod.spec)] = answer
-        return answer
+        # A nomination elsewhere only narrows the answer: the pod may not preempt while its victims are leaving.
+        return answer and (nominated is None or could_use(self._state, profile, pod, self._node))
 
     def _too_small(self, profile: Profile, pod: Pod) -> bool:
         """Even with every pod of a lower priority gone."""
