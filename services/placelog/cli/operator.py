@@ -12,8 +12,9 @@ from placelog.runtime.errors import BadInput
 
 def operator(
     image: Annotated[
-        str, typer.Option("--image", envvar="PLACELOG_OPERATOR_IMAGE", help="placelog's image, for the sandboxes.")
-    ],
+        str | None,
+        typer.Option("--image", envvar="PLACELOG_OPERATOR_IMAGE", help="For the sandboxes. Default: placelog:VERSION."),
+    ] = None,
     allow_image: Annotated[
         list[str] | None,
         typer.Option(
@@ -37,7 +38,7 @@ def operator(
         typer.Option(
             "--sandbox-namespace",
             envvar="PLACELOG_OPERATOR_SANDBOX_NAMESPACE",
-            help="Put every pod and Service here. Default: in its Simulator's namespace.",
+            help="Put every pod and Service here. Default: its Simulator's; with --crd-kubeconfig, our own.",
         ),
     ] = None,
     crd_kubeconfig: Annotated[
@@ -55,6 +56,8 @@ def operator(
     log_format: serve.LogLines = serve.LogFormat.text,
 ) -> None:
     """Run Simulators and Scenarios that are created with kubectl."""
+    from importlib.metadata import version
+
     import aiohttp
     import uvloop
 
@@ -67,8 +70,9 @@ def operator(
     from placelog.runtime.tasks import first_to_end
 
     log_to_stderr(log_level, log_format == serve.LogFormat.json)
-    if crd_kubeconfig is not None and not namespace:
-        raise BadInput("--crd-kubeconfig needs --sandbox-namespace, as that server's namespaces are not the host's")
+    if crd_kubeconfig is not None:  # that server's namespaces are not the host's
+        namespace = namespace or serve.own_namespace()
+    image = image or f"placelog:{version('placelog')}"
     if namespace and (fault := name_fault(namespace)):
         raise BadInput(f"--sandbox-namespace: {fault}")
     settings = Settings(image, tuple(allow_image or ()), tuple(image_pull_secret or ()), namespace or "")

@@ -69,6 +69,7 @@ class Operator:
             self._changed.clear()
             self._tend_simulators()
             running = self._tend_scenarios()
+            self._complaints = {uid: text for uid, text in self._complaints.items() if uid in self._tasks}
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._changed.wait(), _POLL_S if running else _IDLE_S)
             await asyncio.sleep(_GATHER_S)

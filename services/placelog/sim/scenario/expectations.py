@@ -25,7 +25,7 @@ def judge(at: Cursor, step: int, standings: Iterable[Standing]) -> Verdict:
     # A preempted pod is gone, and counts only where preemption is asked about.
     considered = [one for one in selected if (one.state == "Preempted") == (state == "Preempted")]
     if not considered or (state == "Preempted" and not at["pod"].present):
-        considered = selected
+        considered = selected  # so that the verdict says what became of them
     good = [one for one in considered if _fits(at, state, one)]
     bad = [one for one in considered if not _fits(at, state, one)]
     found = f"{len(good)} of {len(considered)} pods"

@@ -182,7 +182,8 @@ class World:
             pinned = (pod for pod in pods if pod.spec.get("nodeName") or owner_of(pod)[0] == "DaemonSet")
             return [pod for pod in pinned if _daemon_node(pod) == manifest.name]
         if manifest.kind == CLAIM:
-            return [item for item in self.objects.of(VOLUME) if item.name == f"pvc-{manifest.meta['uid']}"]
+            provisioned = self.objects.find(VOLUME, f"pvc-{manifest.meta['uid']}")
+            return [provisioned] if provisioned else []
         if manifest.kind not in WORKLOADS:
             return []
         found = [item for item in objects.values() if owner_of(item) == key]
