@@ -106,7 +106,7 @@ def test_a_one_namespace_token_learns_nothing_of_other_pods_on_any_route(world, 
         visited.add(path)
         answered |= {path} if reply.status == 200 else set()
     assert visited == {path for _, path, _ in ROUTES}
-    refused = {"replay/compare", "shadow/report"} | (
+    refused = {"replay/compare", "shadow/report", "whatif"} | (
         {"why/nodes", "timeline/node", "usage"} if caller == "tenant" else set()
     )
     assert visited - answered == {f"/api/v1/{path}" for path in refused}
@@ -171,6 +171,11 @@ def test_the_right_to_list_all_pods_opens_replays_but_not_nodes(world):
     assert world.auditor.call("replay/compare", "POST", "{}").json["same"] > 0
     assert {fact["kind"] for fact in world.auditor.get("facts", limit=1000)["facts"]} == {"Pod"}
     assert world.auditor.call("facts", kind="Node").json["message"].endswith("may not list nodes")
+
+
+def test_what_if_needs_nodes_and_all_pods(world):
+    callers = world.tenant, world.senior, world.auditor, world.admin
+    assert [one.call("whatif", "POST", '{"questions": [{}]}').status for one in callers] == [403, 403, 403, 200]
 
 
 def test_every_route_refuses_a_caller_with_no_token_a_false_one_or_no_rights(world):

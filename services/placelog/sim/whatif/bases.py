@@ -29,7 +29,8 @@ def trusted_config(path: Path | None) -> Config | None:
 def from_files(paths: Sequence[str | Path], nodes: Sequence[str] = (), config_path: Path | None = None) -> Origin:
     """The cluster as `simulate` leaves it: the files' pending pods are placed where they fit."""
     config = trusted_config(config_path)
-    cluster = load_cluster(paths, nodes)
+    shares = config is not None and any(profile.gpus for profile in config.profiles)
+    cluster = load_cluster(paths, nodes, share_gpus=shares)
     if config is None and cluster.scheduler_config is not None:
         config = read_config(cluster.scheduler_config, "KubeSchedulerConfiguration").require_honoured()
     sandbox = Sandbox(load_plugins(config or cluster.recorded_config or Config()), cluster.views)
