@@ -1,4 +1,4 @@
-"""Shielding nodes from scale-down. Every pod here requests an eighth of its node, so the autoscaler would remove any."""
+"""Shielding nodes from scale-down. Each pod requests an eighth of its node, so the autoscaler would remove any."""
 
 from tests.scaler.rig import DISABLED, member
 from tests.support.objects import pod
@@ -46,3 +46,10 @@ async def test_only_our_own_shields_are_lifted(rig):
     await rig.step()
     assert rig.shielded() == {"theirs"}
     assert "annotations" not in rig.kube.get("/api/v1/nodes/ours")["metadata"]
+
+
+async def test_an_empty_node_that_could_go_may_yet_stay_and_tempt_the_autoscaler(rig):
+    run_one_on_each(rig, a=90)
+    rig.add_busy(member("empty"))
+    await rig.step()
+    assert rig.shielded() == {"a"}

@@ -35,20 +35,34 @@ def needs(state: State, settings: ScaleUp, staying: Collection[str]) -> Iterator
     members = [node for group in groups_in(state, settings).values() for node in group.members]
     usage = sorted((_percent_requested(cluster, node), node.name) for node in members if node.name not in staying)
     for name in (name for percent, name in usage if percent < settings.shield_below_percent):
-        pods = [pod for pod in cluster.residents.on_node[name].values() if not stays_with_its_node(pod)]
-        pods = sorted((pod for pod in pods if not pod.terminating), key=lambda pod: (-pod.spec.priority, pod.key))
-        trial = _without(cluster, name)
-        need = _homeless(state, trial, _as_measured(state, cluster, name, pods), by_policy=True)
-        if need is None:
-            cluster = trial
-        elif _homeless(state, _without(cluster, name), pods, by_policy=False):
-            need = None  # the autoscaler sees this for itself
+        after, need = _removal(state, cluster, name)
+        if after is not None:
+            cluster = after
+        elif need is None and cluster is not state.cluster:
+            # The nodes that could go may stay, for reasons that only the autoscaler knows.
+            _, need = _removal(state, state.cluster, name)
         yield name, need
+
+
+def _removal(state: State, cluster: Cluster, name: str) -> tuple[Cluster | None, Need | None]:
+    """The cluster without the node if the policy allows that, or else the need if the stock filters do not see it."""
+    pods, trial = _movable(cluster, name), _without(cluster, name)
+    need = _homeless(state, trial, _as_measured(state, cluster, name, pods), by_policy=True)
+    if need is None:
+        return trial, None
+    return None, None if _homeless(state, _without(cluster, name), pods, by_policy=False) else need
+
+
+def _movable(cluster: Cluster, name: str) -> list[Pod]:
+    pods = (
+        pod for pod in cluster.residents.on_node[name].values() if not (stays_with_its_node(pod) or pod.terminating)
+    )
+    return sorted(pods, key=lambda pod: (-pod.spec.priority, pod.key))
 
 
 def _percent_requested(cluster: Cluster, node: Node) -> int:
     """As low as the autoscaler could find it: it may leave daemons out, and judges a GPU node by its GPUs."""
-    pods = [pod for pod in cluster.residents.on_node[node.name].values() if not stays_with_its_node(pod)]
+    pods = _movable(cluster, node.name)
 
     def percent(resource: str) -> int:
         return (
