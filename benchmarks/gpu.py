@@ -19,10 +19,22 @@ TOLERANCE = 0.5
 # Means over ten seeds of the authors' experiments/analysis/expected_results/analysis_allo_discrete.csv.
 PUBLISHED = {"Random": 87.47, "BestFit": 93.08, "FGD": 95.39}
 PUBLISHED_FGD = {
-    **{"cpu050": 95.21, "cpu100": 95.35, "cpu200": 95.05, "cpu250": 93.41},
-    **{"gpushare40": 94.15, "gpushare60": 91.40, "gpushare80": 89.31, "gpushare100": 86.90},
-    **{"gpuspec10": 94.95, "gpuspec20": 94.84, "gpuspec25": 94.74, "gpuspec33": 94.55},
-    **{"multigpu20": 95.65, "multigpu30": 96.46, "multigpu40": 96.99, "multigpu50": 97.18},
+    "cpu050": 95.21,
+    "cpu100": 95.35,
+    "cpu200": 95.05,
+    "cpu250": 93.41,
+    "gpushare40": 94.15,
+    "gpushare60": 91.40,
+    "gpushare80": 89.31,
+    "gpushare100": 86.90,
+    "gpuspec10": 94.95,
+    "gpuspec20": 94.84,
+    "gpuspec25": 94.74,
+    "gpuspec33": 94.55,
+    "multigpu20": 95.65,
+    "multigpu30": 96.46,
+    "multigpu40": 96.99,
+    "multigpu50": 97.18,
 }
 # One of each family. Neither these nor the seeds used here had a part in choosing LeastWaste's constants.
 OTHER_LISTS = ["cpu200", "gpushare80", "gpuspec25", "multigpu40"]

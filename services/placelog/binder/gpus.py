@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from placelog.binder.api import Api, Denied, Setback
+from placelog.binder.api import MERGE, Api, Denied, Setback, pod_path
 from placelog.binder.bind import bind, settled_by
 from placelog.binder.events import Events
-from placelog.binder.job import Job
+from placelog.binder.job import Complaints, Job
 from placelog.binder.objects import Object, Pod, PodSpec, path_of, timestamp
 from placelog.kube.port import Reply
 from placelog.model.commands import Command
@@ -28,7 +28,6 @@ _NODE = "hami.io/vgpu-node"
 _LOCK_LIFE_MS = 300_000  # HAMi's default
 _FIRST_POLL_S = 0.05
 _LONGEST_POLL_S = 2.0
-_LONGEST_LABEL = 63
 
 
 class _Phase(msgspec.Struct, frozen=True):
@@ -49,6 +48,7 @@ class _Holder(Object, frozen=True):
 class Gpus:
     def __init__(self, api: Api, events: Events, clock: Clock) -> None:
         self._api, self._events, self._clock = api, events, clock
+        self._complaints = Complaints(clock)
         # Pods for one node wait in line here, so that only one of them polls its lock.
         self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
@@ -62,7 +62,19 @@ class Gpus:
             outcome = outcome or await bind(job, self._api, self._events, lambda: self._prepare(job))
             # Always look: "done" may mean that the pod was bound, and allocated, before we took the lock.
             await self._unlock(job)
-            return outcome
+        if outcome.result == "done":
+            await self._label(command)
+        return outcome
+
+    async def _label(self, command: Command) -> None:
+        """HAMi's metrics find pods by this label, which a Binding cannot set. The pod runs as well without it."""
+        body = {"metadata": {"uid": command.uid, "labels": {_NODE: command.node}}}
+        try:
+            await self._api.send("PATCH", pod_path(command), body, urgent=True, content_type=MERGE)
+        except (Setback, Denied) as error:
+            self._complaints.warn(
+                error.status, f"Cannot label {command.namespace}/{command.name} with {_NODE}: {error}"
+            )
 
     async def _earlier_outcome(self, job: Job) -> Outcome | None:
         """A pod that another binder has bound must not wait for the lock again."""
@@ -79,8 +91,7 @@ class Gpus:
         devices = _encode(command.gpus)
         annotations = {"hami.io/vgpu-devices-to-allocate": devices, ALLOCATED_ANNOTATION: devices, _NODE: command.node}
         annotations |= {"hami.io/vgpu-time": now, "hami.io/bind-time": now, _PHASE: "allocating"}
-        labels = {_NODE: command.node} if len(command.node) <= _LONGEST_LABEL else {}
-        return {"annotations": annotations, "labels": labels}
+        return {"annotations": annotations}
 
     async def _lock(self, job: Job) -> None:
         command, pause_s = job.command, _FIRST_POLL_S

@@ -17,7 +17,7 @@ from placelog.model.pod import Pod
 
 NEVER = 2**40  # more memory than any device has
 _SHAPE_BITS = 6  # requests within 3% of each other count as one shape
-_DEMANDS_KEPT = 128
+_DEMAND_CELLS_KEPT = 2**21  # 32 MiB
 
 
 @dataclass(slots=True)
@@ -90,7 +90,7 @@ class Devices:
         self.shapes: Tally[Shape] = Tally()
         self.dirty: set[int] = set()  # rows where a GPU pod came or went
         self._shapes_at: dict[int, dict[str, Shape]] = {}  # by row and UID
-        self._fixed = np.zeros((4, 1, 0), np.int64)  # memory, cores, usable, model; replaced, never written
+        self._fixed = np.zeros((4, 1, 0), np.int64)  # memory, cores, usable, model; -1 for no device; never written
         self._left = np.zeros((3, 1, 0), np.int64)
         self.untraced = np.zeros(0, np.bool_)
         self._demands: dict[GpuNeed, Demand] = {}
@@ -120,8 +120,8 @@ class Devices:
             matches = np.array([*map(need.accepts, self.models), False])[model]
             asked = np.full_like(memory, need.memory) if need.memory else np.maximum(1, memory * need.milli // WHOLE)
             serves = matches & (usable > 0) & (asked <= memory) & (need.cores <= cores)
-            milli = np.minimum(WHOLE, np.maximum(-(-asked * WHOLE // memory), need.cores * WHOLE // cores))
-            if len(self._demands) >= _DEMANDS_KEPT:
+            milli = np.maximum(-(-asked * WHOLE // memory), need.cores * WHOLE // cores).clip(0, WHOLE)
+            if len(self._demands) * memory.size >= _DEMAND_CELLS_KEPT:
                 self._demands = {}
             found = self._demands[need] = Demand(np.where(serves, asked, NEVER), milli, matches.sum(0), serves.sum(0))
         return found

@@ -12,6 +12,7 @@ from placelog.inputs.config import load_config, read_config
 from placelog.inputs.config.gpus import DEFAULT_WEIGHT, sharing
 from placelog.model.config import Config, Profile
 from placelog.model.gpu import Packing
+from placelog.plugins.loading import load_plugins
 from placelog.runtime.errors import BadInput
 from placelog.sim import gpus
 from placelog.sim.load.cluster import Cluster, load_cluster
@@ -66,7 +67,9 @@ def simulate(
     gpu_demand: int | None = None,
     seed: int = 0,
 ) -> Simulation:
-    config = None if config_path is None else load_config(config_path).require_honoured()
+    config = None
+    if config_path is not None:
+        config = load_plugins(load_config(config_path).require_honoured(), named_file=config_path)
     share_gpus = config is not None and any(profile.gpus for profile in config.profiles)
     if gpu_demand is not None:
         if each:
@@ -82,7 +85,9 @@ def simulate(
     if config is None and cluster.recorded_config is not None:
         config = cluster.recorded_config
         cluster.notes.append("Used the config that the exported cluster ran under; --config overrides it")
-    config = config or Config()
+    config = load_plugins(config or Config())
+    if any(profile.load for profile in config.profiles):
+        cluster.notes.append("The files hold no load samples, so requests stood in for load")
     if config.extenders:
         cluster.notes.append("The config's extenders were not called, so a real scheduler may choose otherwise")
     if gpu_demand is not None:

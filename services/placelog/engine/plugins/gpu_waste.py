@@ -28,6 +28,8 @@ _FEW_WHOLE = 200
 _UNFED = 0.8
 _SHUT_OUT = 0.3
 _SPLIT = 0.04
+# Counted as if seen, so that a small or empty cluster keeps GPUs and nodes whole for the first large pod.
+_UNSEEN = tuple((Size(devices, WHOLE), 1) for devices in (1, 2, 4, 8))
 
 _AMOUNTS = np.arange(_LEVELS + 1) * float(_STEP)
 _LEVEL_OF = np.arange(WHOLE + 1) // _STEP
@@ -38,11 +40,13 @@ class _Sizes(NamedTuple):
     welcome: Reals  # by level: the share of pods that a remainder would take
     waste_then: Reals  # by level: the sum over those pods of their share times the waste after them
     split: Reals  # by the number of whole free GPUs: the waste for multi-GPU pods
+    surprise: int  # what a whole free GPU is worth while few pods have been seen
 
 
 @lru_cache(maxsize=8)
 def _size_tables(sizes: tuple[tuple[Size, int], ...]) -> _Sizes:
     """An optimal stopping problem: a remainder takes a pod if that lowers its waste, or else waits for another."""
+    sizes += _UNSEEN
     pods, asked = sum(pods for _, pods in sizes), sum(size.devices * size.milli * pods for size, pods in sizes)
     levels: Counter[int] = Counter()
     wholes, split = np.arange(MAX_DEVICES + 1), np.zeros(MAX_DEVICES + 1)
@@ -61,7 +65,7 @@ def _size_tables(sizes: tuple[tuple[Size, int], ...]) -> _Sizes:
             expected = (_CLOSING * level * _STEP + then) / (_CLOSING + share)
         waste.append(expected)
         welcome[level], waste_then[level] = share, then
-    return _Sizes(welcome, waste_then, split * _SPLIT)
+    return _Sizes(welcome, waste_then, split * _SPLIT, WHOLE * _FINE // pods)
 
 
 class _Appetite:
@@ -114,6 +118,7 @@ class LeastWaste:
         closing = _CLOSING + _COMPETITION * alike / (stock[WHOLE] + _FEW_WHOLE)
         waste = (closing * _AMOUNTS + sizes.waste_then) / (closing + sizes.welcome)
         self._waste = (waste * _FINE).astype(np.int64)[_LEVEL_OF] + _BELOW_LEVEL * _FINE  # by free thousandths
+        self._waste[WHOLE] -= sizes.surprise
         self._split = (sizes.split * _FINE).astype(np.int64)
         self._before = self._waste[offer.free]
         self._whole = offer.free == WHOLE

@@ -213,6 +213,8 @@ class Controllers:
 def _from_template(workload: Manifest, name: str, labels: dict[str, str], owner: Json) -> Manifest:
     template = workload.spec["template"]
     meta = {"name": name, "namespace": workload.namespace, "labels": _labels(template) | labels}
+    if annotations := template.get("metadata", {}).get("annotations"):
+        meta["annotations"] = private_copy(annotations)
     body = {"metadata": meta | {"ownerReferences": [owner]}, "spec": private_copy(template["spec"])}
     return made("Pod", body, workload.at["spec"]["template"])
 
