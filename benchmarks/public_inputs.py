@@ -31,11 +31,11 @@ CONFIGS = {
     "coscheduling-config.yaml": ({"gangs": True, "schedulerName": "default-scheduler"}, []),
     "eks-most-allocated-config.yaml": ({"strategy": "MostAllocated", "schedulerName": "custom-k8s-scheduler"}, []),
     "extender-example-policy.json": ({"hardPodAffinityWeight": 10}, []),
-    "fgd-config.yaml": ({"schedulerName": "simon-scheduler"}, ["Gpu-Share", "FGDScore", "Gpu-Share", "Simon"]),
+    "fgd-config.yaml": ({"schedulerName": "simon-scheduler"}, []),
     "gpushare-config.yaml": ({}, []),
     "gpushare-policy.json": ({}, []),
     "topolvm-config.yaml": ({}, []),
-    "trimaran-config.yaml": ({"schedulerName": "trimaran"}, ["TargetLoadPacking"]),
+    "trimaran-config.yaml": ({"schedulerName": "trimaran"}, []),
 }
 OPENB_PODS = "openb/openb_pod_list_default.csv"
 

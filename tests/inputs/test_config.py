@@ -46,6 +46,11 @@ maxBackoffSeconds: 3
 retryPendingSeconds: 4
 staleAfterSeconds: 50
 window: 6
+seed: 8
+load: {metrics: {cpu: {}}}
+plugins: [{score: mine}]
+defaultLimits: {cpu: 1}
+gpus: {packing: FGD}
 """
 
 
@@ -71,8 +76,9 @@ def test_the_own_format_reaches_every_field(load):
     config = load(EVERY_KEY).config
     (profile,) = config.profiles
     for part in (config, profile, profile.fit):
-        assert [field.name for field in fields(part) if getattr(part, field.name) == field.default] == []
-    assert profile.filters == ("NodeResourcesFit", "NodeName")
+        untouched = {field.name for field in fields(part) if getattr(part, field.name) == field.default}
+        assert untouched <= {"extenders"}  # their addresses are no part of a Config, so they cannot be read back
+    assert profile.filters == ("NodeResourcesFit", "NodeName", "GpuShare")
     assert dict(profile.scores)["NodeAffinity"] == 7
     assert "ImageLocality" not in dict(profile.scores)
     assert profile.node_selector == (Requirement("pool", "In", ("x",)), Requirement("spot", "DoesNotExist"))
@@ -175,7 +181,7 @@ def test_a_policy_keeps_the_mandatory_filters_and_ignores_case(load):
 def test_what_cannot_be_honoured_is_listed_and_stops_a_service(load):
     loaded = load(
         KUBE + "parallelism: 4\nextenders:\n- urlPrefix: ftp://me:hunter2@extender.invalid/x\n  filterVerb: f\n"
-        "profiles:\n- plugins:\n    score:\n      enabled:\n      - name: TargetLoadPacking\n      - name: Homemade\n"
+        "profiles:\n- plugins:\n    score:\n      enabled:\n      - name: Peaks\n      - name: Homemade\n"
     )
     assert [remark.line for remark in loaded.notes] == [3]
     assert [remark.line for remark in loaded.unhonoured] == [5, 11, 12]

@@ -10,8 +10,6 @@ import msgspec
 
 from placelog.kube.port import Kube
 from placelog.log.port import MAX_RECORD_BYTES
-from placelog.metrics.fetching import fetch, name_of
-from placelog.metrics.replies import BadReply, Usage, read_usage
 from placelog.model.facts import Sampled
 from placelog.model.load import LoadSource, Sample, sample_of
 from placelog.model.local import Local
@@ -20,6 +18,8 @@ from placelog.runtime.clock import Clock
 from placelog.runtime.errors import Unavailable
 from placelog.watcher.complaints import Complaints
 from placelog.watcher.publisher import Publisher
+from placelog.watcher.usage_fetching import fetch, name_of
+from placelog.watcher.usage_replies import BadReply, Usage, read_usage
 
 logger = logging.getLogger("placelog.watcher")
 
@@ -62,7 +62,7 @@ class Sampler:
     ) -> None:
         self._kube, self._publisher, self._clock, self._complaints = kube, publisher, clock, complaints
         self._local, self._nodes = local, nodes
-        self._failing: set[str] = set()  # metrics
+        self._working: set[str] = set()  # the metrics whose last poll gave a sample
 
     async def run(self) -> NoReturn:
         while True:
@@ -102,12 +102,12 @@ class Sampler:
             self._failed(source, f"{name_of(source)} {error}.")
             return
         await self._publisher.publish(Sampled(sample))
-        if source.metric in self._failing:
-            self._failing.remove(source.metric)
-            logger.info("Sampling %s load again", source.metric)
+        if source.metric not in self._working:
+            self._working.add(source.metric)
+            logger.info("Sampling %s load from %s: %d nodes", source.metric, name_of(source), len(usage.values))
 
     def _failed(self, source: LoadSource, cause: str) -> None:
-        self._failing.add(source.metric)
+        self._working.discard(source.metric)
         self._complaints.warn(f"load {source.metric}", f"No sample of {source.metric} load: {cause}")
 
 

@@ -143,14 +143,14 @@ def _remarks_on(ask: Ask, rules: LoadRules, metric: Metric, node: str) -> list[s
     if fresh(reading, rules, cluster.now_ms) is None:
         age = f"{age_s}s old" if age_s > 0 else f"dated {-age_s}s ahead"
         return [f"{metric.name} load: the last sample is stale ({age}, limit {rules.stale_after_s}s), so {fallback}"]
-    gauge, said = Gauge(cluster, rules, metric, reading), []
+    gauge, said = Gauge.now(cluster, rules, metric), []
     if missing := nodes.count - int(np.count_nonzero(gauge.sampled)):
         among = f", {node} among them" if node and not gauge.sampled[nodes.rows[node]] else ""
         said.append(f"{metric.name} load: the sample lacks {missing} of {nodes.count} nodes{among}; there {fallback}")
     if node and gauge.sampled[row := nodes.rows[node]]:
         measured, before, after = (
-            f"{(column.item(row) + _PERCENT // 2) // _PERCENT}%"
-            for column in (gauge.measured, gauge.load(), gauge.load(gauge.need(ask.pod.spec)))
+            f"{(load + _PERCENT // 2) // _PERCENT}%"
+            for load in (gauge.measured.item(row), gauge.load_at(row), gauge.load(gauge.need(ask.pod.spec)).item(row))
         )
         newer = f", {before} with newer pods" if before != measured else ""
         said.append(

@@ -87,6 +87,7 @@ class Gauge:
     def __init__(self, cluster: Cluster, rules: LoadRules, metric: Metric, reading: Reading | None) -> None:
         nodes, resource, how = cluster.nodes, metric.resource, rules.prediction
         self.metric, self._how = metric, how
+        self._latest: tuple[int, Column] | None = None
         self.size: Column | int = _capacity(nodes, resource) if resource else FULL
         self.measured = self.amounts = nodes.zeros  # shares of FULL, and what comes on top in the resource's units
         self.sampled: Mask = np.zeros(nodes.capacity, np.bool_)
@@ -107,7 +108,13 @@ class Gauge:
 
     @classmethod
     def now(cls, cluster: Cluster, rules: LoadRules, metric: Metric) -> "Gauge":
-        return cls(cluster, rules, metric, fresh(cluster.load.readings.get(metric.name), rules, cluster.now_ms))
+        """One attempt's filter, scores and remarks share it."""
+        reading, residents = fresh(cluster.load.readings.get(metric.name), rules, cluster.now_ms), cluster.residents
+        slot: list[Any] = cluster.nodes.memo(("gauge", metric, rules), lambda: [None] * 4)
+        if slot[0] is not reading or slot[1] is not residents or slot[2] != residents.mark:
+            slot[:] = reading, residents, residents.mark, cls(cluster, rules, metric, reading)
+        gauge: Gauge = slot[3]
+        return gauge
 
     def _shares(self, nodes: Nodes, reading: Reading) -> Column:
         values = by_row(nodes, reading)
@@ -118,7 +125,13 @@ class Gauge:
 
     def load(self, need: int = 0) -> Column:
         """Of FULL, were this much added to each node."""
-        return self.measured + share(self.amounts + need, self.size)
+        if self._latest is None or self._latest[0] != need:
+            self._latest = need, self.measured + share(self.amounts + need, self.size)
+        return self._latest[1]
+
+    def load_at(self, row: int) -> int:
+        size = self.size if isinstance(self.size, int) else self.size.item(row)
+        return self.measured.item(row) + int(share(self.amounts.item(row), size))
 
     def above_ceiling(self, need: int) -> Mask:
         above = self.load(need) > self.metric.ceiling * FULL // 100

@@ -87,7 +87,8 @@ def apply(profile: Profile, keys: dict[str, Cursor], remarks: Remarks) -> Profil
     if not 1 <= len(names) <= MAX_METRICS:
         raise at["metrics"].error(f"name from 1 to {MAX_METRICS} metrics, such as cpu: {{spread: true}}")
     usual = LoadRules()
-    interval_s = at["intervalSeconds"].get(LoadSource.interval_s)
+    thrice_s = max(1, at["staleAfterSeconds"].get(usual.stale_after_s) // 3)
+    interval_s = at["intervalSeconds"].get(min(LoadSource.interval_s, thrice_s))
     rules = LoadRules(
         metrics=tuple(_metric(name, at["metrics"][name]) for name in names),
         stale_after_s=at["staleAfterSeconds"].get(max(usual.stale_after_s, 3 * interval_s)),

@@ -95,7 +95,7 @@ def _profile(entry: Cursor, top: Cursor, remarks: Remarks) -> Profile:
     filters = parts.distinct(keys["filters"]) if keys["filters"].present else DEFAULT_FILTERS
     usual = _usual_scores(keys)
     weights = {name: keys["scores"][name].get(usual.get(name, 0)) for name in _SCORES}
-    if keys["seed"].present and not weights["Random"]:
+    if keys["seed"].present and not weights["Random"] and keys["gpus"]["packing"].value != "Random":
         remarks.note(keys["seed"], "only Random uses a seed")
     labels = {key: value or "" for key, value in keys["nodeSelector"].get({}).items()}
     candidates = {key: keys[key].value for key in ("minCandidateNodesPercentage", "minCandidateNodesAbsolute")}
@@ -104,7 +104,7 @@ def _profile(entry: Cursor, top: Cursor, remarks: Remarks) -> Profile:
         scheduler_name=parts.scheduler_name(keys["schedulerName"], default.scheduler_name),
         filters=tuple(name for name in filters if name not in keys["disabledFilters"].get(())),
         scores=tuple((name, weight) for name, weight in weights.items() if weight),
-        random_seed=keys["seed"].get(0) if weights["Random"] else 0,
+        random_seed=keys["seed"].get(0),
         preemption=keys["preemption"].get(default.preemption),
         gangs=keys["gangs"].get(default.gangs),
         fit=_fit(keys, remarks),

@@ -3,13 +3,15 @@
 import json
 from typing import Any
 
+from placelog.inputs.config import custom, limits, load
 from placelog.model.config import DEFAULT_FILTERS, DEFAULT_SCORES, Config, Profile
+from placelog.model.load import LoadRules, Metric
 from placelog.model.pod import Spread
 from placelog.model.selectors import NodeAffinity, NodeTerm, Selector
 
 
 def as_own_format(config: Config) -> dict[str, Any]:
-    """Every setting spelt out. Read back, it gives the same Config."""
+    """Every setting spelt out. Read back, it gives the same Config, less the extenders: their addresses are Local."""
     return {
         "profiles": [_profile(profile) for profile in config.profiles],
         "allowedUnknownKeys": list(config.allowed_unknown_keys),
@@ -24,10 +26,13 @@ def as_own_format(config: Config) -> dict[str, Any]:
 
 def _profile(profile: Profile) -> dict[str, Any]:
     fit, spread = profile.fit, profile.default_spread
+    weights = dict(profile.scores)
+    always = (*dict(DEFAULT_SCORES), *(load.SCORES if profile.load else ()), *weights.keys() & {"Random"})
     keys = {
         "schedulerName": profile.scheduler_name,
-        "filters": list(profile.filters),
-        "scores": {name: 0 for name, _ in DEFAULT_SCORES} | dict(profile.scores),
+        "filters": [name for name in profile.filters if name in DEFAULT_FILTERS],
+        "scores": {name: weights.get(name, 0) for name in always},
+        "seed": profile.random_seed if "Random" in weights or profile.random_seed else None,
         "strategy": fit.strategy,
         "resources": dict(fit.resources),
         "shape": [{"utilization": utilization, "score": score} for utilization, score in fit.shape] or None,
@@ -44,6 +49,10 @@ def _profile(profile: Profile) -> dict[str, Any]:
         "ignorePreferredTermsOfExistingPods": profile.ignore_preferred_terms_of_existing_pods,
         "minCandidateNodesPercentage": profile.min_candidate_nodes_percentage,
         "minCandidateNodesAbsolute": profile.min_candidate_nodes_absolute,
+        "load": profile.load and load.spelt_out(profile.load),
+        "plugins": custom.spelt_out(profile) or None,
+        "gpus": profile.gpus and {"packing": profile.gpus.packing, "weight": weights.get("GpuPacking", 0)},
+        **limits.own_format(profile),
     }
     return {key: value for key, value in keys.items() if value is not None}
 
@@ -87,8 +96,10 @@ def describe(config: Config) -> list[tuple[str, list[tuple[str, str]]]]:
 
 def _rows(profile: Profile) -> list[tuple[str, str]]:
     left_out = [name for name in DEFAULT_FILTERS if name not in profile.filters]
+    added = [name for name in profile.filters if name not in DEFAULT_FILTERS]
+    usual = f"the usual, then {', '.join(added)}" if added else "all"
     rows = {
-        "filters": ", ".join(profile.filters) or "none" if left_out else "all",
+        "filters": ", ".join(profile.filters) or "none" if left_out else usual,
         "filters off": ", ".join(left_out),
         "scores": _weights(profile.scores) or "none, so every node that fits ties",
         "strategy": f"{profile.fit.strategy} over {_weights(profile.fit.resources)}"
@@ -97,9 +108,25 @@ def _rows(profile: Profile) -> list[tuple[str, str]]:
         "preemption": "on" if profile.preemption else "off",
         "gangs": "on" if profile.gangs else "off",
         "nodes": ", ".join(f"{need.key} {need.op} {'|'.join(need.values)}".strip() for need in profile.node_selector),
+        "plugins": ", ".join(f"{use.name} is {use.source}" for use in profile.plugins),
+        **(_load_rows(profile.load) if profile.load else {}),
     }
-    shown = (*rows, "schedulerName", "resources", "nodeSelectorExpressions")
+    shown = (*rows, "load", "schedulerName", "resources", "nodeSelectorExpressions")
     return [row for row in rows.items() if row[1]] + _changes(_profile(profile), _profile(Profile()), shown)
+
+
+def _load_rows(rules: LoadRules) -> dict[str, str]:
+    timing = f"stale after {rules.stale_after_s} s; pods bound up to {rules.lag_s} s before one count as predicted"
+    return {f"{metric.name} load": _uses(metric) for metric in rules.metrics} | {"samples": timing}
+
+
+def _uses(metric: Metric) -> str:
+    uses = (
+        "spread" if metric.spread else "",
+        f"packed to {metric.target}%" if metric.target else "",
+        f"at most {metric.ceiling}%" if metric.ceiling else "",
+    )
+    return ", ".join(filter(None, uses)) or "sampled"
 
 
 def _weights(weights: tuple[tuple[str, int], ...]) -> str:

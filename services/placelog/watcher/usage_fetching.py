@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import aiohttp
 
 from placelog.kube.port import Kube
-from placelog.metrics.replies import complaint_in
 from placelog.model.load import LoadSource, MetricsServer
 from placelog.runtime.errors import Unavailable
+from placelog.watcher.usage_replies import complaint_in
 
 MAX_REPLY_BYTES = 32 << 20
 TIMEOUT_S = 20.0
