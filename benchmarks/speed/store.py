@@ -6,6 +6,7 @@ import json
 from contextlib import closing
 
 PODS, NODES, EVENTS = "/registry/pods/default/", "/registry/minions/", "/registry/events/default/"
+_PAGE = 500  # the gateway refuses a reply of more than 4 MiB
 
 
 def _span(prefix):
@@ -45,7 +46,13 @@ class Store:
         self.put({key: value for key, value in saved.items() if revisions.get(key) != self._written[key]})
 
     def _rows(self, prefix, **options):
-        return self._call("range", [_span(prefix) | options])[0].get("kvs", [])
+        rows, query = [], _span(prefix) | options | {"limit": _PAGE}
+        while True:
+            [page] = self._call("range", [query])
+            rows += page.get("kvs", [])
+            if not page.get("more"):
+                return rows
+            query["key"] = base64.b64encode(base64.b64decode(rows[-1]["key"]) + b"\0").decode()
 
     def _call(self, verb, bodies):
         replies = []
