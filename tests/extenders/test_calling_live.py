@@ -128,6 +128,7 @@ def test_one_extender_serves_both_schedulers_alike(apiserver, kube, tmp_path):
             ours.start("run")
             found = scene(kube, host)
             assert ours.stop("run") == 0
+    assert "Cannot follow nodes" not in ours.output("run")
     assert {path.partition("/")[2] for path, _ in expected[2]} == set(VERBS)
     assert expected[0] == {"default/a": "n3", "default/b": "n1", "default/widget": "n3", "default/urgent": "n2"}
     assert found[:2] == expected[:2]

@@ -16,7 +16,7 @@ from placelog.model.extenders import Question
 from placelog.runtime.errors import Unavailable
 
 _WATCH_S = 300  # also how long a watch that has silently died can go unnoticed
-_FILL_S = 2.0
+_NODES, _PAGE = "/api/v1/nodes", 250
 _RETRY_S = 10.0
 _AT_ONCE = 8
 _UNREADABLE = (ValueError, KeyError, TypeError, AttributeError, RecursionError, msgspec.DecodeError)
@@ -62,41 +62,51 @@ async def _read_all(api: Api, paths: Sequence[str]) -> list[Manifest]:
 
 
 class NodeMirror:
-    """A watch of the nodes, kept only while they are asked for. A node that it lacks is read singly."""
+    """A list and watch of the nodes, kept only while they are asked for. A node that it lacks is read singly."""
 
     def __init__(
         self, kube: Kube, api: Api, spawn: Callable[[Coroutine[None, None, None]], None], complaints: Complaints
     ) -> None:
         self._kube, self._api, self._spawn, self._complaints = kube, api, spawn, complaints
         self._nodes: dict[str, bytes] = {}
-        self._running = False
-        self._filled_by_s = 0.0
+        self._listed: asyncio.Event | None = None  # set when the list has ended, well or not
 
     async def get(self, names: Sequence[str]) -> dict[str, bytes]:
-        clock = asyncio.get_running_loop().time
-        if not self._running:
-            self._running, self._filled_by_s = True, clock() + _FILL_S
-            self._spawn(self._follow())
-        while clock() < self._filled_by_s and not all(name in self._nodes for name in names):
-            await asyncio.sleep(0.02)
+        if self._listed is None:
+            self._listed = asyncio.Event()
+            self._spawn(self._follow(self._listed))
+        await self._listed.wait()
         found = {name: self._nodes[name] for name in names if name in self._nodes}
         others = await _read_all(self._api, [path_of("nodes", "", name) for name in names if name not in found])
         return found | {node.name: node.json for node in others}
 
-    async def _follow(self) -> None:
+    async def _follow(self, listed: asyncio.Event) -> None:
+        began_s = asyncio.get_running_loop().time()
         try:
-            # With no resourceVersion, a watch begins with every node as it is now.
-            watch = self._kube.watch("/api/v1/nodes", {"timeoutSeconds": str(_WATCH_S)})
-            async with asyncio.timeout(_WATCH_S + _RETRY_S), aclosing(watch):
+            query = {"resourceVersion": await self._list(), "timeoutSeconds": str(_WATCH_S)}
+            listed.set()
+            async with asyncio.timeout(_WATCH_S + _RETRY_S), aclosing(self._kube.watch(_NODES, query)) as watch:
                 async for lines in watch:
                     for line in lines:
                         self._fold(msgspec.json.decode(line))
-        except (WatchRefused, Unavailable, TimeoutError, *_UNREADABLE) as error:
-            cause = str(error) or "it fell silent"
-            self._complaints.warn("nodes", f"Cannot watch nodes for extenders, so each is read singly: {cause}")
-            self._nodes, self._filled_by_s = {}, 0.0
-            await asyncio.sleep(_RETRY_S)
-        self._nodes, self._running, self._filled_by_s = {}, False, 0.0
+        except (Setback, Denied, WatchRefused, Unavailable, TimeoutError, *_UNREADABLE) as error:
+            cause = str(error) or "the watch fell silent"
+            self._complaints.warn("nodes", f"Cannot follow nodes for extenders, so each is read singly: {cause}")
+        self._nodes = {}
+        listed.set()
+        # A watch that keeps ending at once must not cost a list for each pod.
+        await asyncio.sleep(began_s + _RETRY_S - asyncio.get_running_loop().time())
+        self._listed = None
+
+    async def _list(self) -> str:
+        """Returns the version to watch from."""
+        query = {"limit": str(_PAGE)}
+        while True:
+            page = msgspec.json.decode(await self._api.send("GET", _NODES, urgent=False, query=query))
+            self._nodes |= {node.name: node.json for node in map(_manifest, page["items"])}
+            if not (token := page["metadata"].get("continue")):
+                return str(page["metadata"]["resourceVersion"])
+            query["continue"] = token
 
     def _fold(self, event: Any) -> None:
         if event["type"] == "ERROR":
