@@ -1,4 +1,5 @@
 import json
+import re
 
 import msgspec
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from placelog.inputs.config.summary import as_own_format
 from placelog.model.load import Metric, Prediction
 from placelog.runtime.errors import BadInput
-from tests.policy.configs import config, loaded, trimaran
+from tests.policy.configs import EXAMPLES, config, loaded, trimaran
 
 EVERY_KEY = """
 load:
@@ -93,7 +94,8 @@ def test_trimarans_sources():
         ("load: {metrics: {cpu: {}}, prediction: {defaultRequests: {cpu: lots}}}", "is not a quantity"),
         ("scores: {LoadSpread: 2}", 'needs the key "load"'),
         (
-            "load: {metrics: {cpu: {}}}\nprofiles: [{}, {schedulerName: b, load: {intervalSeconds: 5, metrics: {cpu: {}}}}]",
+            "load: {metrics: {cpu: {}}}\n"
+            "profiles: [{}, {schedulerName: b, load: {intervalSeconds: 5, metrics: {cpu: {}}}}]",
             "sampled once for all profiles",
         ),
         (trimaran(TargetLoadPacking="metricProvider: {type: SignalFx}"), "only through a load-watcher"),
@@ -105,3 +107,11 @@ def test_mistakes_are_named_with_their_place(text, message):
         config(text)
     assert message in str(caught.value)
     assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize("page", ["load.md", "plugins.md"])
+def test_the_configs_in_the_docs_load(page):
+    texts = re.findall(r"```yaml\n(.*?)```", (EXAMPLES.parent / "docs" / page).read_text(), re.DOTALL)
+    assert texts
+    for text in texts:
+        assert config(text) != config("{}")

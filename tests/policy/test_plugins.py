@@ -197,3 +197,14 @@ async def test_replay_finds_a_plugin_that_is_not_deterministic(ready, ledger, cl
     await record(ledger, ready("plugins: [{score: 'rules:fickle'}]"))
     status, out, _ = cli("replay", "--verify", "-o", "json")
     assert (status, json.loads(out)["mismatches"]) == (1, 3)
+
+
+async def test_why_names_a_plugin_that_it_has_not_imported(ready, ledger, cli, forget_plugins, tmp_path):
+    await record(ledger, ready("plugins: [{filter: 'rules:named', args: {prefix: z}}]"))
+    forget_plugins()
+    (tmp_path / "imported").unlink()
+    status, out, _ = cli("why", "default/p0")
+    assert status == 0
+    assert "node(s) had the wrong name" in out
+    assert "is not loaded" not in out
+    assert not (tmp_path / "imported").exists()
