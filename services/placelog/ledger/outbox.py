@@ -38,6 +38,7 @@ _ACTIONS = (
     .order_by(_c.ordinal)
 )
 _CLAIMABLE = _ACTIONS.where(_NOT_THIS_EPOCHS)
+_OLDEST_CLAIMABLE = _CLAIMABLE.limit(bindparam("most"))
 _NOT_DONE = select(_c.id).where(_OURS, _NAMED, _c.result != "done")
 _REPORTS = select(_c.id).where(_OURS, text(IS_REPORT), _NOT_THIS_EPOCHS).order_by(_c.ordinal).limit(bindparam("most"))
 _CLAIM = (
@@ -118,14 +119,18 @@ class Changes:
         _add.run(session, cluster, [row | {"ordinal": n} for n, row in enumerate(self.added, first_ordinal)])
         withdrawn = _withdraw(session, cluster, self._withdraw, ()) if self._withdraw else []
         _drop.run(session, cluster, self._settled)
-        session.announced.add("commands")
+        # Nothing waits on a Binding, and only its id has no suffix.
+        if self.added or any("." in row["id"] for row in self._settled):
+            session.announced.add("commands")
         return withdrawn
 
 
 def claim(session: Session, cluster: int, epoch: int, limit: int, reports: int) -> list[Claimed]:
     _fence(session, cluster, epoch)
     ours = {"key": cluster, "epoch": epoch}
-    actions = _actions(session, _CLAIMABLE, ours) if limit > 0 else []
+    actions = _actions(session, _OLDEST_CLAIMABLE, ours | {"most": limit}) if limit > 0 else []
+    if len(actions) == limit and any(action.group or action.after for action in actions):
+        actions = _actions(session, _CLAIMABLE, ours)  # a group goes whole, and what is blocked is passed over
     not_done: set[str] = set()
     for ids in batches(list({id_ for action in actions for id_ in action.after})):
         not_done.update(session.execute(_NOT_DONE, {"key": cluster, "ids": ids}).scalars())
