@@ -52,6 +52,8 @@ class Outlook:
     ) -> None:
         self._cluster, self._settings, self._groups, self._now_ms = cluster, settings, groups, now_ms
         self._sandbox = sandbox = without_placeholders(state, cluster, now_ms)
+        # A burst that the decider has yet to try is its work, not ours.
+        keep_waiting(sandbox.state, {uid for uid, entry in sandbox.state.queue.waiting.items() if entry.last_seq})
         for node in starting:
             sandbox.tell(Upsert(node))
         end_backoffs(sandbox.state)

@@ -16,7 +16,7 @@ STOCK = Profile()
 
 def seat(state: State, cluster: Cluster, pod: Pod, profile: Profile) -> str:
     """Put the pod on a node of this trial cluster, evicting nothing. Returns why it cannot be, or nothing."""
-    found = judge(state, Ask(replace(pod, node=""), profile, cluster), cluster.now_ms, preempt=False)
+    found = judge(state, Ask(replace(pod, node="", gpus=()), profile, cluster), cluster.now_ms, preempt=False)
     if found.result != "placed":
         return found.message
     cluster.residents.add(replace(pod, node=found.node, gpus=found.gpus, bound_ms=NOT_YET))
