@@ -8,6 +8,7 @@ Exits 1 if a target is missed.
 
 import argparse
 import gc
+import json
 import random
 import statistics
 import time
@@ -19,9 +20,12 @@ from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node, Taint
 from placelog.model.pod import Owner, Pod, PodSpec, PodTerm, Spread, Toleration
 from placelog.model.selectors import selector_of
 from placelog.model.workloads import ReplicaSet
+from placelog.sim.whatif.answering import answer
 from placelog.sim.whatif.forks import warm
 from placelog.sim.whatif.groups import Mould, NodeGroup
+from placelog.sim.whatif.request import parse_request
 from placelog.sim.whatif.scale_up import plan_scale_up
+from placelog.sim.whatif.world import Origin
 
 GIB = 2**30
 SIZES = (4, 8, 16, 32, 64)
@@ -93,6 +97,15 @@ def small_question(base, mould, asked):
     return fork.settle().placements
 
 
+def whole_request(origin, number):
+    """The same question as the API's worker gets it: from JSON with a manifest, to the answer."""
+    container = {"name": "main", "image": "web", "resources": {"requests": {"cpu": f"{2000 + number}m"}}}
+    manifest = {"kind": "Pod", "metadata": {"name": "ask", "namespace": "shop"}, "spec": {"containers": [container]}}
+    request = {"changes": [{"add_nodes": {"like": "node-1"}}], "questions": [{"fit": [manifest]}]}
+    if not answer(origin, parse_request(json.dumps(request).encode())).answers[0].ok:
+        raise SystemExit("the manifest did not fit")
+
+
 def with_pending(sandbox, count, workloads):
     """As a live scheduler leaves them: each tried, and parked."""
     fork = sandbox.fork()
@@ -128,6 +141,9 @@ def main():
         f"{1000 * warm_s:.0f} ms"
     )
     missed = median >= FORK_TARGET_MS
+    origin = Origin(base, recorded=False)
+    first, *later = (1000 * timed(lambda n=n: whole_request(origin, n))[0] for n in range(100))
+    print(f"the same as a whole request: median {statistics.median(later):.2f} ms; the base's first, {first:.0f} ms")
 
     for workloads in (args.pending // 20, args.pending):
         state = with_pending(sandbox, args.pending, workloads)

@@ -20,6 +20,7 @@ from placelog.sim.whatif.world import Origin
 from tests.engine.driver import view_of
 from tests.engine.random_cluster import RandomCluster
 from tests.support.objects import node, pod
+from tests.support.storage import bound, user
 
 SEEDS = range(40)
 
@@ -107,6 +108,7 @@ def test_no_question_alters_its_base(seed):
     first, size = {"nodes": names[:1]}, {"size": "4cpu,8Gi"}
     pods = newcomers(untouched.rng) and newcomers(cluster.rng)
     changes = [{"add_nodes": {"count": 12, **size}}, {"apply": pods}, {"move_pods": {"pod": "default/new-0"}}]
+    changes.append({"apply": [*bound("disk"), user("db", "disk"), pod("abroad", "elsewhere")]})
     questions = [{}, {"fit": pods}, {"replicas": {"manifests": pods[:1], "limit": 20}}, {"scale_down": {}}]
     questions += [{"scale_up": {"groups": [{"name": "g", "max": 3, **size}]}}, {"changes": [{"config": {}}]}]
     questions += [{"drain": first}, {"lose": first}, {"changes": [{"remove_nodes": first}]}] if names else []

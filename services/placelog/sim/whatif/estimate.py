@@ -1,5 +1,6 @@
 """Which group's next node looks best, by arithmetic alone. The engine then has the last word on every pod."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -92,17 +93,19 @@ class Estimate:
         self._fillings.pop(group, None)
 
     def best(self, groups: list[int]) -> tuple[int, Filling] | None:
-        """Of equals, the one that comes first in `groups`."""
-        fillings = [(group, self._filling(group)) for group in groups]
-        return max((pair for pair in fillings if pair[1].counts), key=lambda pair: pair[1].merit, default=None)
+        """Of equals, the one that comes first in `groups`.
 
-    def _filling(self, group: int) -> Filling:
-        kept = self._fillings.get(group)
-        if kept is None or any(self.left[shape] < count for shape, count in kept.counts):
+        A node's merit seldom rises as pods are used up, so an outdated filling is worked out again only if it leads.
+        """
+        while groups:
+            group = max(groups, key=lambda one: self._fillings[one].merit if one in self._fillings else math.inf)
+            kept = self._fillings.get(group)
+            if kept is not None and all(self.left[shape] >= count for shape, count in kept.counts):
+                return (group, kept) if kept.counts else None
             counts = self.fill(group, self._rooms[group].tolist(), set())
             worth = sum(self._worth[shape] * count for shape, count in counts)
-            kept = self._fillings[group] = Filling(counts, round(worth / self._prices[group], 9))
-        return kept
+            self._fillings[group] = Filling(counts, round(worth / self._prices[group], 9) if counts else -1)
+        return None
 
     def room_after(self, group: int, counts: dict[int, int]) -> list[int]:
         used = self._needs[:, list(counts)] @ np.array(list(counts.values()), np.int64)
