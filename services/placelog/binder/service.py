@@ -35,6 +35,7 @@ STOP_S = 1.0
 MAX_HELD = 50_000  # commands, and reports apart from them; at the limit the rest stay in the ledger
 _POLL_S = 1.0
 _GATHER_S = 0.02
+_LINGER_S = 0.08
 
 
 class Binder:
@@ -202,6 +203,10 @@ class _Term:
                 backoff.succeeded()
                 for claimed in batch:
                     self._start(claimed)
+                # A batch that is not full has emptied the ledger, until it next says otherwise.
+                claimed_reports = sum(each.command.kind == "report" for each in batch)
+                self._more_commands |= 0 < limit <= len(batch) - claimed_reports
+                self._more_reports |= 0 < reports <= claimed_reports
             if batch and self._api.struggling:
                 await asyncio.sleep(_POLL_S)
 
@@ -226,13 +231,11 @@ class _Term:
         command = claimed.command
         job = Job(command, claimed.inherited, self._stepped_aside, self._complaints)
         if command.kind != "report":
-            self._more_commands = True
             if command.id not in self._commands:
                 self._commands[command.id] = job
                 self._sending += 1
                 self._spawn(self._carry_out(job))
             return
-        self._more_reports = True
         earlier = self._reports.get(command.uid)
         if earlier is None:
             self._reporting += 1
@@ -293,6 +296,11 @@ class _Term:
             await self._may_store.wait()
             # Outcomes arrive one by one, and a transaction for each would cost more than the Binding did.
             await asyncio.sleep(_GATHER_S)
+            # Nothing waits on a Binding that has landed, as the watcher shows it too.
+            if not self._reported and all(
+                each.result == "done" and "." not in each.command_id for each in self._outcomes
+            ):
+                await asyncio.sleep(_LINGER_S)
             self._may_store.clear()
             await until_available(self._store_batch, logger)
 

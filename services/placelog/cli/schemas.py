@@ -12,6 +12,7 @@ from placelog.api.openapi import document
 from placelog.inputs.config import config_schema
 from placelog.model.decisions import Decision
 from placelog.model.facts import Fact
+from placelog.operator.crds import definitions
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
@@ -23,6 +24,7 @@ def generated() -> dict[str, str]:
         "config.schema.json": config_schema(),
         "openapi.json": document(create_app(None)),
     }
+    schemas |= {f"{crd['spec']['names']['singular']}.crd.json": crd for crd in definitions()}
     return {name: json.dumps(schema, indent=1) + "\n" for name, schema in schemas.items()}
 
 

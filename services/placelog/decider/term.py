@@ -104,7 +104,9 @@ class Term:
             return 0
         if self._draft.has_news or self._has_work():
             return max(self._committed_ms + _LINGER_MS - self._clock(), 1) / 1000
-        return _IDLE_WAIT_S
+        due = self._state.queue.next_due()
+        until_due_s = (due.due_ms - self._clock()) / 1000 if due else 0
+        return min(until_due_s, _IDLE_WAIT_S) if until_due_s > 0 else _IDLE_WAIT_S
 
     def _has_work(self) -> bool:
         return not self._behind and self._state.has_work(self._clock())

@@ -41,7 +41,7 @@ async def node_table(states: States, found: Found, as_named: bool, only: str, vi
     if resident := state.resident(pod.uid):
         state.cluster.residents.remove(resident)
     load_plugins(state.config)
-    ask = ask_for(state, replace(pod, node=""))
+    ask = ask_for(state, replace(pod, node="", gpus=()))
     try:
         inspector = Inspector(ask, visible)
         ranked = _ranked(inspector, ask, asked.decision if asked else None)

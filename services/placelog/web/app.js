@@ -85,13 +85,16 @@ function Shell({ signOut }) {
     <main ref=${main} tabindex="-1"><${View} key=${page} params=${params} overview=${overview.data} /></main>`;
 }
 
+let inSandbox = false;
+
 function App() {
   const [refusal, setRefusal] = useState(null);
   useLayoutEffect(() => {
     function refused(event) {
       const reason = hasToken() ? event.detail.message : "";
+      inSandbox = event.detail.message.startsWith("this is a sandbox");
       setToken("");
-      setRefusal((earlier) => earlier ?? { reason });
+      setRefusal((earlier) => earlier ?? { reason, sandbox: inSandbox });
     }
     addEventListener("unauthenticated", refused);
     return () => removeEventListener("unauthenticated", refused);
@@ -102,9 +105,9 @@ function App() {
   }
   function signOut() {
     setToken("");
-    setRefusal({ reason: "" });
+    setRefusal({ reason: "", sandbox: inSandbox });
   }
-  return refusal ? html`<${SignIn} reason=${refusal.reason} onToken=${signIn} />` : html`<${Shell} signOut=${signOut} />`;
+  return refusal ? html`<${SignIn} ...${refusal} onToken=${signIn} />` : html`<${Shell} signOut=${signOut} />`;
 }
 
 document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "auto";
