@@ -325,6 +325,17 @@ async def test_another_pod_of_the_same_name_is_not_overwritten(scene):
     assert ([scene.kube.get(old)], scene.copies()) == (theirs, [])
 
 
+async def test_of_two_missing_pods_of_one_name_the_later_comes_back(scene):
+    pods = []
+    for generation in ("first", "second"):
+        pods.append(scene.create(metadata={"labels": {"generation": generation}}))
+        scene.once("DELETE pods", True, raising(Crash))
+        with pytest.raises(Crash):
+            await scene.apply(pods[-1])
+    await scene.apply(pods[0], inherited=True)
+    assert (scene.kube.get(pods[1])["metadata"]["labels"], scene.copies()) == ({"generation": "second"}, [])
+
+
 async def test_a_refusal_after_the_delete_brings_the_pod_back_as_it_was_or_keeps_its_copy(scene):
     old, refusals = scene.create(), [Reply(403, b'{"message": "exceeded quota: q"}')] * 3
     scene.meddle = lambda step, landed: refusals.pop() if (step, landed) == ("POST pods", False) and refusals else None

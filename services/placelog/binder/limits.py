@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 from placelog.binder.api import STRATEGIC, Api, Setback, pod_path
 from placelog.binder.events import Events
 from placelog.binder.job import Job, logger
-from placelog.binder.limits_copies import Copies, Copy
+from placelog.binder.limits_copies import Copies, Copy, name_key
 from placelog.binder.limits_recreate import Recreator, Unsuited
 from placelog.binder.limits_requests import Refused, call, read_pod
 from placelog.model.facts import Outcome
@@ -39,14 +39,14 @@ class Limits:
         self._copies = Copies(api, namespace, cluster)
         self._recreator = Recreator(api, events, self._copies)
         self._turns = asyncio.Semaphore(_AT_ONCE)
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by pod UID
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()  # by name_key
         self._used = self._unsettled = False
 
     async def apply(self, job: Job) -> Outcome:
         job.step_aside("being set")
         self._used = True
         progress = _Progress(may_have_copies=job.in_doubt)
-        async with self._locks.setdefault(job.command.uid, asyncio.Lock()):
+        async with self._locks.setdefault(name_key(job.command), asyncio.Lock()):
             while True:
                 try:
                     async with self._turns:
@@ -70,8 +70,8 @@ class Limits:
             if (self._used or self._local().default_limits) and (self._unsettled or idle_looks <= 0):
                 self._unsettled, idle_looks = False, _LOOKS_WHEN_IDLE
                 try:
-                    for uid in dict.fromkeys(copy.command.uid for copy in await self._copies.find()):
-                        await self._recover_pod(uid)
+                    for key in dict.fromkeys(name_key(copy.command) for copy in await self._copies.find()):
+                        await self._recover_pod(key)
                 except Setback:
                     self._unsettled = True
                 except Refused as refusal:  # an installation may allow resizing and the webhook alone
@@ -79,13 +79,13 @@ class Limits:
             idle_looks -= 1
             await asyncio.sleep(_LOOK_AGAIN_S)
 
-    async def _recover_pod(self, uid: str) -> None:
-        lock = self._locks.setdefault(uid, asyncio.Lock())
+    async def _recover_pod(self, key: str) -> None:
+        lock = self._locks.setdefault(key, asyncio.Lock())
         if lock.locked():
             return
         async with lock:
             try:
-                await self._settle(uid)
+                await self._settle(key)
             except Setback:  # one pod's trouble must not hold up the others
                 self._unsettled = True
 
@@ -95,7 +95,7 @@ class Limits:
         await self._discard_unneeded(progress)
         pod = await read_pod(self._api, pod_path(command))
         if progress.may_have_copies:
-            await self._settle(command.uid)
+            await self._settle(name_key(command))
         if pod is None or pod["metadata"]["uid"] != command.uid or pod["metadata"].get("deletionTimestamp"):
             return job.outcome("gone")
         spec = pod["spec"]
@@ -141,7 +141,7 @@ class Limits:
                 raise
             raise Unsuited(str(setback)) from None
         # This also proves, before anything is deleted, that a copy could be found again.
-        earlier = await self._copies.find(command.uid)
+        earlier = await self._copies.find(name_key(command))
         progress.may_have_copies = True
         copy = await self._copies.save(command, pod["metadata"]["resourceVersion"], manifest)
         try:
@@ -164,9 +164,9 @@ class Limits:
         await self._copies.discard(progress.unneeded)
         progress.unneeded = []
 
-    async def _settle(self, uid: str) -> None:
+    async def _settle(self, key: str) -> None:
         try:
-            copies = await self._copies.find(uid)
+            copies = await self._copies.find(key)
             settled = not copies or await self._recreator.settle(copies)
         except Refused:
             settled = False

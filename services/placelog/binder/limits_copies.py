@@ -1,6 +1,7 @@
 """Copies of pods that are being recreated, each in a Secret in placelog's own namespace."""
 
 import base64
+import hashlib
 from typing import NamedTuple
 
 import msgspec
@@ -15,6 +16,7 @@ from placelog.model.limits import Manifest
 MAX_MANIFEST_BYTES = 2**20 - 4096  # a Secret holds 1 MiB, and the other keys need room
 _CLUSTER_LABEL = "placelog.io/recreating-for"
 _UID_LABEL = "placelog.io/pod-uid"
+_NAME_LABEL = "placelog.io/pod-name-hash"
 
 
 class Copy(NamedTuple):
@@ -22,6 +24,11 @@ class Copy(NamedTuple):
     command: Command
     version: str  # the only resourceVersion at which its writer may delete the pod
     manifest: Manifest  # without the new limits
+
+
+def name_key(command: Command) -> str:
+    """Pods that follow each other under one name compete for it, so their copies are handled together."""
+    return hashlib.sha256(f"{command.namespace}/{command.name}".encode()).hexdigest()[:32]
 
 
 class Copies:
@@ -35,7 +42,7 @@ class Copies:
         # A copy that could not be discarded would bring its pod back after every deletion.
         await self._delete("placelog-pod-none")
         parts = {"pod.json": manifest, "command.json": command, "version.json": version}
-        labels = {_CLUSTER_LABEL: self._cluster, _UID_LABEL: command.uid}
+        labels = {_CLUSTER_LABEL: self._cluster, _UID_LABEL: command.uid, _NAME_LABEL: name_key(command)}
         secret = {
             "apiVersion": "v1",
             "kind": "Secret",
@@ -47,12 +54,13 @@ class Copies:
         saved = await call(self._api, "a Secret for the pod's copy", "POST", self._collection, secret)
         return Copy(saved["metadata"]["name"], command, version, manifest)
 
-    async def find(self, uid: str | None = None) -> list[Copy]:
-        """The copies of one pod, or of all; oldest first."""
-        selector = f"{_CLUSTER_LABEL}={self._cluster}" + (f",{_UID_LABEL}={uid}" if uid else "")
+    async def find(self, key: str = "") -> list[Copy]:
+        """The copies with one `name_key`, or all; that of the latest pod comes last."""
+        selector = f"{_CLUSTER_LABEL}={self._cluster}" + (f",{_NAME_LABEL}={key}" if key else "")
         found = await call(self._api, "listing Secrets", "GET", self._collection, query={"labelSelector": selector})
-        secrets = sorted(found.get("items") or (), key=lambda one: one["metadata"].get("creationTimestamp", ""))
-        return [copy for secret in secrets if (copy := self._read(secret))]
+        copies = [copy for secret in found.get("items") or () if (copy := self._read(secret))]
+        # Not by the Secrets' age: that is rounded to seconds, and a request can land late.
+        return sorted(copies, key=lambda copy: (len(copy.version), copy.version))
 
     async def discard(self, copies: list[Copy]) -> None:
         for copy in copies:

@@ -56,7 +56,7 @@ class Recreator:
         return True
 
     async def settle(self, copies: list[Copy]) -> bool:
-        """Do what one pod's copies call for. True means that none is left."""
+        """Do what the copies for one name call for; the last is the latest pod's. True means that none is left."""
         command = copies[-1].command
         pod = await read_pod(self._api, pod_path(command))
         if pod is not None and pod["metadata"]["uid"] == command.uid:
@@ -72,7 +72,7 @@ class Recreator:
         if pod is not None and command.uid not in note_of(pod):
             logger.warning("Did not recreate %s/%s: another pod has taken its name", command.namespace, command.name)
         await self._copies.discard(copies)
-        self._stuck.discard(command.uid)
+        self._stuck -= {copy.command.uid for copy in copies}
         return True
 
     async def _delete(self, command: Command, preconditions: dict[str, str]) -> None:
