@@ -43,8 +43,10 @@ def unavailable(nodes: int, reasons: Counter[str]) -> str:
 
 
 def awaits_victims(cluster: Cluster, pod: Pod, node: str) -> bool:
-    others = cluster.residents.on_node[node].values()
-    return any(other.preempted and other.spec.priority < pod.spec.priority for other in others)
+    for other in cluster.residents.on_node[node].values():  # noqa: SIM110  (asked for every nominee, as any pod leaves)
+        if other.preempted and other.spec.priority < pod.spec.priority:
+            return True
+    return False
 
 
 def _importance(pod: Pod) -> tuple[int, int, str]:

@@ -93,8 +93,10 @@ def _footprint(pod: Pod) -> tuple[object, ...]:
 
 
 def _speakers(state: State, oldest: Waiting, but: str) -> list[tuple[Pod, Profile]]:
-    uids = state.queue.gangs[oldest.group] if oldest.group.startswith(GANG_PREFIX) else (oldest.uid,)
-    pods = [state.pods[uid] for uid in uids if uid != but]
+    if not oldest.group.startswith(GANG_PREFIX):
+        profile = None if oldest.uid == but else state.profile_for(pod := state.pods[oldest.uid])
+        return [(pod, profile)] if profile else []
+    pods = [state.pods[uid] for uid in state.queue.gangs[oldest.group] if uid != but]
     return [(pod, profile) for pod in pods if (profile := state.profile_for(pod))]
 
 
@@ -124,7 +126,7 @@ class _Vacancy:
         self._state, self._node = state, node
         self._exists = state.cluster.nodes.get(node) is not None
         self._most: dict[tuple[str, int], int] = {}
-        self._answers: dict[int, bool] = {}  # by the identity of a spec, which replicas share
+        self._answers: dict[tuple[int, bool], bool] = {}  # by the identity of a spec, which replicas share
 
     def suits(self, profile: Profile, pod: Pod) -> bool:
         if not self._exists:
@@ -132,13 +134,20 @@ class _Vacancy:
         nominated = self._state.nominations.get(pod.uid)
         if nominated == self._node:
             return could_use(self._state, profile, pod, self._node)
-        answer = self._answers.get(id(pod.spec))
+        if not self._answer(profile, pod, preempting=True):
+            return False
+        # A pod may not preempt again while its victims are leaving.
+        waits = nominated is not None and awaits_victims(self._state.cluster, pod, nominated)
+        return not waits or self._answer(profile, pod, preempting=False)
+
+    def _answer(self, profile: Profile, pod: Pod, *, preempting: bool) -> bool:
+        """For any pod of this spec that is not nominated here."""
+        answer = self._answers.get((id(pod.spec), preempting))
         if answer is None:
-            anyone = replace(pod, uid="")
+            anyone = replace(pod, uid="", spec=pod.spec if preempting else replace(pod.spec, preempts=False))
             answer = not self._too_small(profile, pod) and could_use(self._state, profile, anyone, self._node)
-            self._answers[id(pod.spec)] = answer
-        # A nomination elsewhere only narrows the answer: the pod may not preempt while its victims are leaving.
-        return answer and (nominated is None or could_use(self._state, profile, pod, self._node))
+            self._answers[id(pod.spec), preempting] = answer
+        return answer
 
     def _too_small(self, profile: Profile, pod: Pod) -> bool:
         """Even with every pod of a lower priority gone."""
