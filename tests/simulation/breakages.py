@@ -22,7 +22,7 @@ OVERFILLED = "no node over-filled by us"
 LEAKED = "no room leaked"
 
 
-def _wrap(owner, name, wrapper):
+def wrap(owner, name, wrapper):
     real = getattr(owner, name)
     return patch.object(owner, name, lambda *args, **options: wrapper(real, *args, **options))
 
@@ -31,11 +31,11 @@ def decides_during_a_sync():
     def trouble(real, feed, kind, *rest):
         return "" if kind in feed.kinds and feed.kinds[kind].status == "syncing" else real(feed, kind, *rest)
 
-    return _wrap(Feed, "trouble", trouble)
+    return wrap(Feed, "trouble", trouble)
 
 
 def decides_when_stale():
-    return _wrap(Feed, "trouble", lambda real, feed, kind, now_ms, _: real(feed, kind, now_ms, 10**6))
+    return wrap(Feed, "trouble", lambda real, feed, kind, now_ms, _: real(feed, kind, now_ms, 10**6))
 
 
 def overlooks_lost_facts():
@@ -47,7 +47,7 @@ def leads_before_catching_up():
         await real(term)
         term._must_reach = 0
 
-    return _wrap(Term, "_announce_config", announce)
+    return wrap(Term, "_announce_config", announce)
 
 
 def hands_out_commands_before_the_commit():
@@ -60,7 +60,7 @@ def hands_out_commands_before_the_commit():
         real(term, draft, *rest)
         draft.take_commit = take_commit
 
-    return _wrap(Term, "__init__", init)
+    return wrap(Term, "__init__", init)
 
 
 def binders_share_an_epoch():
@@ -69,7 +69,7 @@ def binders_share_an_epoch():
             ledger._epochs[role] = above = 0
         return real(ledger, role, above, *rest)
 
-    return _wrap(MemoryLedger, "take_epoch", take_epoch)
+    return wrap(MemoryLedger, "take_epoch", take_epoch)
 
 
 def commits_without_compare_and_set():
@@ -77,7 +77,7 @@ def commits_without_compare_and_set():
         rounds = [replace(each, start=replace(each.start, number=len(ledger._rounds) + 1)) for each in commit.rounds]
         return real(ledger, commit._replace(epoch=ledger._epochs["decider"], rounds=rounds))
 
-    return _wrap(MemoryLedger, "commit", commit)
+    return wrap(MemoryLedger, "commit", commit)
 
 
 def binds_by_name_alone():
@@ -86,52 +86,52 @@ def binds_by_name_alone():
             del body["metadata"]["uid"]
         return real(api, method, path, body, **options)
 
-    return _wrap(Api, "send", send)
+    return wrap(Api, "send", send)
 
 
 def takes_a_conflict_for_a_refusal():
-    async def refuse(_, job, api, events):
-        while isinstance(failure := await bind._post(job.command, api), Setback):
+    async def refuse(_, job, api, events, prepare=None):
+        while isinstance(failure := await bind._post(job.command, api, prepare), Setback):
             await job.back_off(failure)
         return job.outcome("done" if failure is None else "refused")
 
-    return _wrap(service, "bind", refuse)
+    return wrap(service, "bind", refuse)
 
 
 def patches_without_preconditions():
     def send(real, api, method, path, body=None, **options):
         return real(api, method, path, body | {"metadata": {}} if method == "PATCH" else body, **options)
 
-    return _wrap(Api, "send", send)
+    return wrap(Api, "send", send)
 
 
 def takes_a_timeout_for_a_refusal():
-    async def post(real, command, api):
-        failure = await real(command, api)
+    async def post(real, *args):
+        failure = await real(*args)
         return Denied(Reply(403, b"")) if isinstance(failure, Setback) and failure.may_land else failure
 
-    return _wrap(bind, "_post", post)
+    return wrap(bind, "_post", post)
 
 
 def withdraws_claimed_commands():
     def withdrawals(real, actions, *rest, **options):
         return real([action._replace(claimed_epoch=0) for action in actions], *rest, **options)
 
-    return _wrap(dispatch, "withdrawals", withdrawals)
+    return wrap(dispatch, "withdrawals", withdrawals)
 
 
 def frees_room_while_a_binding_is_retried():
     def answered(real, state, outcome, time_ms):
         real(state, replace(outcome, result="refused") if outcome.result == "waiting" else outcome, time_ms)
 
-    return _wrap(fold_pods, "_placement_answered", answered)
+    return wrap(fold_pods, "_placement_answered", answered)
 
 
 def keeps_room_after_a_refusal():
     def answered(real, state, outcome, time_ms):
         real(state, replace(outcome, result="waiting") if outcome.result == "refused" else outcome, time_ms)
 
-    return _wrap(fold_pods, "_placement_answered", answered)
+    return wrap(fold_pods, "_placement_answered", answered)
 
 
 def overlooks_a_restore():

@@ -1,6 +1,10 @@
 """Whether pods fit a node, worked out from their manifests with none of the engine's code."""
 
+from placelog.model.gpu import ALLOCATED_ANNOTATION, MEMORY
 from placelog.model.pod import DECISION_ANNOTATION, GANG_LABEL
+
+SERIAL = "example.com/serial"
+DEVICES, DEVICE_MIB = ("gpu-a", "gpu-b"), 1000  # on each node
 
 
 def uid(manifest):
@@ -15,8 +19,16 @@ def node_of(pod):
     return pod["spec"].get("nodeName", "")
 
 
+def annotations(manifest):
+    return manifest["metadata"].get("annotations", {})
+
+
 def decision_of(pod):
-    return pod["metadata"].get("annotations", {}).get(DECISION_ANNOTATION, "")
+    return annotations(pod).get(DECISION_ANNOTATION, "")
+
+
+def serial_of(pod):
+    return annotations(pod).get(SERIAL, "")
 
 
 def gang_of(pod):
@@ -35,8 +47,16 @@ def residents(pods, node_name):
     return [pod for pod in pods if node_of(pod) == node_name and not is_finished(pod)]
 
 
+def requests(pod):
+    return pod["spec"]["containers"][0].get("resources", {}).get("requests", {})
+
+
+def limits(pod):
+    return pod["spec"]["containers"][0].get("resources", {}).get("limits", {})
+
+
 def cpu(pod):
-    return int(pod["spec"]["containers"][0].get("resources", {}).get("requests", {}).get("cpu", 0))
+    return int(requests(pod).get("cpu", 0))
 
 
 def _ports(pod):
@@ -50,10 +70,29 @@ def _repels(pod, other):
     return any(term["labelSelector"]["matchLabels"].items() <= labels for term in terms)
 
 
+def _gpu_mib(pod):
+    return int(requests(pod).get(MEMORY, 0))
+
+
+def _device(pod):
+    return annotations(pod).get(ALLOCATED_ANNOTATION, "").lstrip(";").partition(",")[0]
+
+
+def _has_no_device(pod, others):
+    """Each pod gets the device that it names, or while it is unbound the first with room."""
+    free = dict.fromkeys(DEVICES, DEVICE_MIB)
+    for each in filter(_gpu_mib, (*others, pod)):
+        device = _device(each) if node_of(each) else max(free, key=lambda id_: free[id_] >= _gpu_mib(each))
+        free[device] = free.get(device, 0) - _gpu_mib(each)
+    return free[device] < 0
+
+
 def conflict(pod, others, cores):
     """Why the pod cannot join the others on a node with that many cores; empty if it can."""
     if cpu(pod) and (total := cpu(pod) + sum(map(cpu, others))) > cores:
         return f"{total} of {cores} cores are asked for, with {', '.join(map(name, others))}"
+    if _gpu_mib(pod) and _has_no_device(pod, others):
+        return f"no GPU has room, with {', '.join(map(name, others))}"
     for other in others:
         if _ports(pod) & _ports(other):
             return f"{name(other)} has its host port"

@@ -5,6 +5,7 @@ from contextlib import aclosing
 from functools import partial
 
 from placelog.binder.service import Binder
+from placelog.callouts.port import CallFailed
 from placelog.decider.service import Decider
 from placelog.kube.kinds import BY_KIND
 from placelog.kube.lease import Lease
@@ -21,7 +22,7 @@ FAULTS = ("lost request", "lost reply", "late request", "slow request", "slow re
 PROCESS_FAULTS = ("crash before", "crash after", "pause before", "pause after")
 # Polls are most of the calls. So that seeds stay cheap, they draw few faults and otherwise take no time.
 _POLLS = {"head", "beat", "wait", "read", "unfolded_outcomes", "lease"}
-_WRITES = {"append", "commit", "claim", "finish", "take_epoch", "save_snapshot", "POST", "PATCH", "DELETE"}
+_WRITES = {"append", "commit", "claim", "finish", "take_epoch", "save_snapshot", "POST", "PATCH", "DELETE", "bind"}
 
 
 class Process:
@@ -39,11 +40,15 @@ class Process:
     async def _serve(self):
         lease = Lease(self.kube, "default", self.role, self.name, self.clock, LEASE_S)
         common = self.log, self.ledger, self.clock, self.name
+        local = self.world.policy.local
         try:
             if self.role == "watcher":
-                await lease.lead(Watcher(self.kube, *common, KINDS).run)
+                await lease.lead(Watcher(self.kube, *common, KINDS, local=local).run)
             elif self.role == "binder":
-                await lease.lead(Binder(self.kube, *common, self.world.concurrency).run)
+                transport = partial(_Transport, self, "extenders")
+                await lease.lead(
+                    Binder(self.kube, *common, self.world.concurrency, local=local, transport=transport).run
+                )
             else:
                 decider = Decider(*common, lambda: self.world.config)
                 await first_to_end(lease.lead(decider.run), decider.follow())
@@ -54,12 +59,18 @@ class Process:
     def crash(self):
         """Its tasks unwind, but reach nothing on their way out."""
         self.dead = True
+        self.upset()
         self.task.cancel()
         self.group.thaw()
+
+    def upset(self):
+        if self.role == "binder":
+            self.world.recreations.binder_upset()
 
     def pause(self, seconds):
         if not self.group.frozen and not self.dead:
             self.group.frozen = True
+            self.upset()
             self.world.later(seconds, self.group.thaw)
 
 
@@ -79,10 +90,13 @@ class _Port:
         fault = world.draw_fault(0.05 if what in _POLLS else 1 if what in _WRITES else 0.3)
         if fault:
             world.happened(fault, f"{process.name} {self._name} {what}")
+            if what in ("GET", "POST", "DELETE"):
+                process.upset()
             await self._strike(fault, "before")
         if fault or what not in _POLLS:
             await asyncio.sleep(world.latency_s() + (world.delay_s(4) if fault == "slow request" else 0))
         if process.dead or world.is_down(process, self._name):
+            process.upset()
             raise NotSent(f"the {self._name} cannot be reached")
         if fault == "late request" or (fault == "duplicate" and what == "append"):
             world.spawn(self._land_late(effect))
@@ -113,7 +127,7 @@ class _Port:
         if world.restores[self._name] == restores:  # a restore ends every connection
             try:
                 await effect()
-            except (Fenced, PositionLost):
+            except (Fenced, PositionLost, CallFailed, TimeoutError):
                 world.happened("late request refused", self._name)
 
 
@@ -132,6 +146,28 @@ class _Ledger(_Port):
 
         for recorded in await self._call("rounds", page):
             yield recorded
+
+
+class _Transport(_Port):
+    async def post(self, endpoint, verb, body):
+        extenders = self._world.extenders
+
+        async def serve():
+            async with asyncio.timeout(3 * endpoint.timeout_s):  # for a late request, which has no caller
+                return await extenders.serve(endpoint, verb, body)
+
+        try:
+            async with asyncio.timeout(endpoint.timeout_s):
+                return await self._call(verb, serve)
+        except CallFailed:
+            extenders.note_failure(endpoint, verb, body)
+            raise
+        except (TimeoutError, Unavailable) as error:
+            extenders.note_failure(endpoint, verb, body)
+            raise CallFailed(str(error) or "it timed out", may_have_acted=not isinstance(error, NotSent)) from None
+
+    async def aclose(self):
+        pass
 
 
 class _Kube(_Port):

@@ -4,11 +4,31 @@ import copy
 import json
 
 from placelog.ledger.memory import MemoryLedger
+from placelog.log.memory import MemoryLog
 from placelog.model import facts
+from placelog.model.commands import is_limit_command
+from placelog.model.config import Config
 from placelog.model.notes import DecisionSettled, PodBound
+from placelog.model.pod import DEFAULTED_ANNOTATION
 from tests.simulation import fitting
 from tests.simulation.fitting import decision_of, name, node_of, uid
+from tests.simulation.load import Samples
+from tests.simulation.policy import ENV_VALUE
 from tests.support.virtual import clock
+
+PRIVATE = "no env value reaches the log or the ledger"
+LIMITED = "no pod is placed before its limits were tried"
+COOL = "no pod is placed above the load ceiling"
+
+
+class WatchedLog(MemoryLog):
+    def __init__(self, referee):
+        super().__init__()
+        self._referee = referee
+
+    async def append(self, records):
+        self._referee.stored("the log", records)
+        await super().append(records)
 
 
 class WatchedLedger(MemoryLedger):
@@ -21,12 +41,18 @@ class WatchedLedger(MemoryLedger):
         await self._referee.epoch_taken(role, epoch)
         return epoch
 
+    async def beat(self, role, epoch, now_ms, status):
+        self._referee.stored("a status", status)
+        return await super().beat(role, epoch, now_ms, status)
+
     async def commit(self, commit):
+        self._referee.stored("a commit", commit)
         withdrawn = await super().commit(commit)
         self._referee.committed(commit)
         return withdrawn
 
     async def finish(self, epoch, outcomes, reported):
+        self._referee.stored("an outcome", outcomes)
         withdrawn = await super().finish(epoch, outcomes, reported)
         for outcome in outcomes:
             self._referee.ended(outcome.command_id, outcome.result)
@@ -55,11 +81,17 @@ class _View:
     def __init__(self):
         self.number, self.has_hole, self.stale_after_ms = (0, 0), False, 0
         self.began_ms, self.current_ms = {}, {}
+        self.config, self._config_epoch, self.samples = Config(), 0, Samples()
+        self.limits_tried = set()  # pod UIDs
 
     def fold(self, fact):
         body, number = fact.body, (fact.epoch, fact.seq)
         if isinstance(body, facts.Configured):
             self.stale_after_ms = max(self.stale_after_ms, body.config.stale_after_s * 1000)
+            if fact.epoch >= self._config_epoch:
+                self.config, self._config_epoch = body.config, fact.epoch
+        elif isinstance(body, facts.Outcome) and is_limit_command(body.command_id) and body.result == "refused":
+            self.limits_tried.add(body.uid)
         self.has_hole |= isinstance(body, facts.LogBreak)
         if fact.source != "watcher" or number <= self.number:
             return
@@ -72,6 +104,8 @@ class _View:
             self.current_ms.pop(body.kind, None)
         elif isinstance(body, facts.SyncEnd):
             self.current_ms[body.kind] = fact.time_ms
+        elif isinstance(body, facts.Sampled):
+            self.samples.fold(body.sample)
         elif isinstance(body, facts.Heartbeat):
             self.current_ms = {kind: max(ms, body.progress_ms.get(kind, 0)) for kind, ms in self.current_ms.items()}
 
@@ -91,6 +125,11 @@ class Referee:
         self._world = world
         self.decisions = {}  # by id: all that were ever committed, even if a restore has since lost them
         self.landed = set()
+        self._delegated, self._bound_by = (
+            {},
+            {},
+        )  # by pod UID and node: the latest decided, and the one that landed
+        self._resized, self._without_limits = set(), set()  # pod UIDs, and the decisions that expected no resize
         self.cores = {}  # by node name, kept after the node is gone
         self.excused = set()  # decisions that a restore has put beyond any guarantee
         self._view, self._log_end_at_epoch = _View(), {}
@@ -101,6 +140,16 @@ class Referee:
         self._world.happened(f"{role} epoch", epoch)
         if role == "decider":
             self._log_end_at_epoch[epoch] = (await self._world.log.bounds())[1]
+        elif role == "binder":
+            self._world.recreations.binder_upset()
+
+    def stored(self, what, content):
+        if self._world.policy.in_use and ENV_VALUE in (text := repr(content)):
+            self._world.fail(PRIVATE, f"{what} holds ...{text.partition(ENV_VALUE)[0][-150:]}{ENV_VALUE}")
+
+    def decision_of(self, pod):
+        """An extender's Binding does not name the decision."""
+        return decision_of(pod) or self._bound_by.get((uid(pod), node_of(pod)), "")
 
     def committed(self, commit):
         for note in commit.notes:
@@ -139,15 +188,38 @@ class Referee:
             world.fail("no decision on a partial or stale view", f"{decision.id} was made while {flaw}")
         if synced_ms < self._blind_until_sync_after_ms:
             self.excused.add(decision.id)
+        if decision.via:
+            self._delegated[decision.uid, decision.node] = decision.id
+        if world.policy.in_use and decision.result in ("placed", "nominated"):
+            for pod in world.cluster.objects("Pod"):
+                if uid(pod) == decision.uid:
+                    self._check_policy(start, decision, pod)
+
+    def _check_policy(self, start, decision, pod):
+        world, view, profile = self._world, self._view, self._view.config.profiles[0]
+        world.extenders.check(decision, pod, view.config)
+        tried = DEFAULTED_ANNOTATION in fitting.annotations(pod) or uid(pod) in view.limits_tried
+        if not profile.default_limits or uid(pod) in view.limits_tried:
+            self._without_limits.add(decision.id)
+        lacking = any(default.resource not in fitting.limits(pod) for default in profile.default_limits)
+        if lacking and not tried and not world.restores["cluster"]:
+            world.fail(LIMITED, f"{decision.id} placed {name(pod)}")
+        is_full = view.samples.is_full(decision.node, self.cores[decision.node], start.time_ms)
+        if profile.load and is_full and fitting.cpu(pod) and decision.result == "placed":
+            world.fail(COOL, f"{decision.id} placed {name(pod)} on {decision.node}")
 
     def binding_landed(self, pod):
-        world, id_ = self._world, decision_of(pod)
+        world, key = self._world, (uid(pod), node_of(pod))
+        id_ = self._bound_by[key] = decision_of(pod) or self._delegated.get(key, "")
+        world.recreations.ended(pod)
         world.happened("bound", f"{id_} {name(pod)} {node_of(pod)}")
         decision, order = self.decisions.get(id_, (None, 0))
         if decision is None or (decision.result, decision.uid, decision.node) != ("placed", uid(pod), node_of(pod)):
             world.fail("no Binding without a committed decision", f"{name(pod)} was bound by {id_}: {decision}")
             return
         self.landed.add(id_)
+        if uid(pod) in self._resized and id_ in self._without_limits:  # its resize was given up, but landed
+            self.excused.add(id_)
         if id_ in self.excused:
             return
         if id_ in self._given_up:
@@ -157,16 +229,24 @@ class Referee:
             other
             for other in fitting.residents(world.cluster.objects("Pod"), node_of(pod))
             if uid(other) != uid(pod)
-            and decision_of(other) not in self.excused
-            and (decision_of(other) or self._bound_at_seq.get((uid(other), node_of(pod)), order + 1) <= order)
+            and self.decision_of(other) not in self.excused
+            and (self.decision_of(other) or self._bound_at_seq.get((uid(other), node_of(pod)), order + 1) <= order)
         ]
         if why := fitting.conflict(pod, others, self.cores.get(node_of(pod), 1000)):
             world.fail("no node over-filled by us", f"{id_} put {name(pod)} on {node_of(pod)}, but {why}")
 
-    def pod_written(self, method, body):
+    def pod_resized(self, pod):
+        self._world.happened("resized", name(pod))
+        self._resized.add(uid(pod))
+
+    def pod_written(self, method, body, recreating):
         pod = json.loads(body)
-        if method == "DELETE":
+        if recreating:
+            self._world.happened("deleted to be recreated", name(pod))
+            self._world.recreations.deleted(pod)
+        elif method == "DELETE":
             self._world.happened("evicted", name(pod))
+            self._world.recreations.ended(pod)
             if uid(pod) not in self._victims:
                 self._world.fail("no Binding without a committed decision", f"{name(pod)} was evicted with none")
         conditions = {each["type"]: each["status"] for each in pod["status"].get("conditions", ())}

@@ -12,8 +12,11 @@ from msgspec.structs import replace
 from placelog.decider import term
 from placelog.kube import lease
 from placelog.model.config import Config
+from placelog.runtime.tasks import first_to_end
+from tests.simulation import gpus
+from tests.simulation.extenders import MOODS
 from tests.simulation.processes import FAULTS, PROCESS_FAULTS
-from tests.simulation.settling import settle
+from tests.simulation.settling import settle, survive_a_dead_extender
 from tests.simulation.workload import Workload
 from tests.simulation.world import ROLES, Violation, World
 from tests.support.virtual import START_MS, clock, run_virtually
@@ -57,6 +60,7 @@ async def _run(seed, say):
     with patch.multiple(term, SNAPSHOT_EVERY=pick((30, 150)), READ_LIMIT=pick((3, 20, 2000))), suppress(Violation):
         async with world:
             await _Story(world).tell()
+            await survive_a_dead_extender(world)
             await settle(world)
     return Result(seed, world.violation, world.trace.hexdigest(), world.counts, (clock() - START_MS) / 1000)
 
@@ -78,6 +82,7 @@ class _Story:
             mishaps.append(world.lose_log)
         self._mishaps = self._some(mishaps)
         self._length_s = self._random.uniform(6, 16)
+        world.policy.choose()
         self._workload = Workload(world)
 
     def _some(self, options):
@@ -85,7 +90,7 @@ class _Story:
 
     async def tell(self):
         world = self._world
-        world.spawn(world.cluster.run_kubelet(self._random.choice((0.05, 1))))
+        world.spawn(self._run_nodes(self._random.choice((0.05, 1))))
         world.start()
         disaster = world.spawn(self._disaster() if self._disaster else asyncio.sleep(0))
         end_ms = clock() + self._length_s * 1000
@@ -95,12 +100,30 @@ class _Story:
                 await asyncio.sleep(self._random.random() * 0.1)
             if self._random.random() < 0.15:
                 self._random.choice(self._mishaps)()
+            self._upset_extenders()
             await asyncio.sleep(self._random.expovariate(1.5))
         world.happened("calm")
+        world.extenders.calm()
         world.odds = world.refusal_odds = 0
         # A shorter limit provokes staleness, but idle watches may never meet it at the same moment.
         world.config = replace(world.config, stale_after_s=Config().stale_after_s)
         await world.until_quiet()
+
+    async def _run_nodes(self, delay_s):
+        async def run_device_plugin():
+            while True:
+                await asyncio.sleep(max(delay_s, 0.3))
+                gpus.allocate(self._world.cluster)
+
+        kubelet = self._world.cluster.run_kubelet(delay_s)
+        await (first_to_end(kubelet, run_device_plugin()) if self._world.policy.gpus else kubelet)
+
+    def _upset_extenders(self):
+        extenders, random = self._world.extenders, self._world.policy.random
+        for endpoint in extenders.endpoints:
+            if random.random() < 0.15:
+                verbs = random.choice((endpoint.extender.verbs, [random.choice(endpoint.extender.verbs)]))
+                extenders.upset(endpoint.extender, random.choice(MOODS), random.uniform(1, 8), verbs)
 
     def _target(self):
         role = self._random.choice(ROLES)

@@ -4,17 +4,61 @@ import asyncio
 
 from placelog.ledger.restore import restore
 from placelog.model.notes import DecisionSettled
+from placelog.model.pod import DEFAULTED_ANNOTATION
 from placelog.replay.verify import verify
 from tests.simulation import fitting
-from tests.simulation.fitting import conflict, cores_of, decision_of, gang_of, name, node_of, residents, uid
+from tests.simulation.extenders import DONGLE, PROBE, TIMEOUT_S
+from tests.simulation.fitting import conflict, cores_of, gang_of, name, node_of, residents, uid
+from tests.simulation.recreations import LOST
+from tests.support import objects
 from tests.support.virtual import clock
 
 # Under the 300 s after which a pending pod is tried again regardless, which would hide a missed wake-up.
 PATIENCE_S = 200
 
+TIDY = "no Secret is left"
+ANSWERED = "nothing waits for ever"
+UNHINDERED = "a dead extender holds up no other pod"
+
 
 async def settle(world, patience_s=PATIENCE_S):
     """Wait until all is in order, then replay the ledger. Reports through `world.fail`."""
+    await _come_right(world, patience_s)
+    world.extenders.switch_off()
+    world.referee.stored("an Event", world.cluster.objects("Event"))
+    if not world.violation and not (result := await verify(world.ledger)).passed:
+        world.fail("replay verifies", result.first_difference)
+
+
+async def survive_a_dead_extender(world):
+    """With more pods waiting for a hung extender than the binder takes at once, a pod that does not need it passes."""
+    extenders = [each for each in world.config.extenders if each.managed_resources]
+    if not extenders:
+        return
+    await _come_right(world, PATIENCE_S)
+    world.referee.cores["spare"] = 1
+    world.cluster.apply(world.policy.equip(objects.node("spare", cpu=1)))
+    extender, pick = extenders[0], world.policy.random.choice
+    world.extenders.upset(extender, "hung", 3600, pick((extender.verbs, extender.verbs[-1:])))
+    for index in range(2 * world.concurrency + 1):
+        _add_probe(world, f"{PROBE}-{index}", {"limits": {DONGLE: "1"}})
+    await asyncio.sleep(0.5)
+    _add_probe(world, PROBE, {})
+    deadline_ms = clock() + (TIMEOUT_S - 1) * 1000
+    while not world.node_of(PROBE) and not world.violation:
+        if clock() > deadline_ms:
+            world.fail(UNHINDERED, f"{PROBE} waits while {extender.name} is hung")
+        await asyncio.sleep(0.25)
+    world.extenders.calm()
+
+
+def _add_probe(world, pod_name, resources):
+    pod = objects.pod(pod_name, containers=[{"name": "main", "image": "nginx", "resources": resources}])
+    pod["metadata"]["annotations"] = {DEFAULTED_ANNOTATION: "it takes no room, so it always fits"}
+    world.cluster.apply(pod)
+
+
+async def _come_right(world, patience_s):
     deadline_ms, restored = clock() + patience_s * 1000, await restore(world.ledger)
     while not world.violation:
         await restored.advance(world.ledger, len(world.ledger.stored_rounds))
@@ -23,8 +67,6 @@ async def settle(world, patience_s=PATIENCE_S):
         if clock() > deadline_ms:
             world.fail(*problem)
         await asyncio.sleep(0.5)
-    if not world.violation and not (result := await verify(world.ledger)).passed:
-        world.fail("replay verifies", result.first_difference)
 
 
 def _problems(world, state):
@@ -32,6 +74,15 @@ def _problems(world, state):
     nodes = world.cluster.objects("Node")
     for why in _differences(world, state, pods, nodes):
         yield "ledger equals cluster", why
+    for serial in world.recreations.missing():
+        yield LOST, f"{name(world.recreations.wanted[serial])} is never created again"
+    for secret in world.cluster.objects("Secret"):
+        yield TIDY, name(secret)
+    for entry in state.queue.waiting.values():
+        if entry.asked or entry.uid in state.cluster.answers:
+            yield ANSWERED, f"{state.pods[entry.uid].name} is still at its question: {entry}"
+    if state.notices:
+        yield ANSWERED, f"these never enter the history: {state.notices}"
     for what, left in (("placements", state.held), ("evictions", state.evicting), ("commands", world.ledger.commands)):
         if left:
             yield "no room leaked", f"these {what} are never settled: {left}"
@@ -74,7 +125,8 @@ def _would_fit(world, pod, pods, nodes):
         staying = [
             each for each in residents(pods, name(node)) if not may_evict or each["spec"]["priority"] >= priority
         ]
-        while needed and not node["spec"].get("unschedulable") and not conflict(pod, staying, cores_of(node)):
+        is_open = not node["spec"].get("unschedulable") and world.extenders.allow(pod, name(node))
+        while needed and is_open and not conflict(pod, staying, cores_of(node)):
             staying.append(pod)
             needed -= 1
     return not needed
@@ -88,6 +140,7 @@ def _gaps_in_history(world, pods):
         yield f"the placements {sorted(unsettled)} have no outcome"
     external = {(decision.uid, decision.node) for decision in decisions if decision.result == "external"}
     restored = world.restores["ledger"] or world.restores["cluster"]
+    decision_of = world.referee.decision_of
     for pod in pods:
         accounted_for = (decision_of(pod), "bound") in settled or (restored and (uid(pod), node_of(pod)) in external)
         if decision_of(pod) and not accounted_for:

@@ -6,7 +6,9 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from placelog.model.extenders import VERBS
 from tests.simulation.breakages import decides_during_a_sync
+from tests.simulation.extenders import MOODS
 from tests.simulation.processes import FAULTS, PROCESS_FAULTS
 from tests.simulation.seeds import run_seed
 
@@ -17,6 +19,9 @@ MUST_HAPPEN = {
     *("crash", "clean stop", "pause", "cluster down", "log down", "ledger down", "late request refused"),
     *("dropped watch", "silent watch", "compaction", "log lost", "ledger restored", "etcd restored"),
     *("bound", "evicted", "external", "settled as refused", "settled as withdrawn", "settled as gone"),
+    *("resized", "recreated by us", "pod changed meanwhile", "pod deleted meanwhile", "name taken meanwhile"),
+    *(f"extender {verb}" for verb in VERBS),
+    *(f"{mood} extender" for mood in MOODS),
 }
 
 

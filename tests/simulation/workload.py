@@ -24,6 +24,7 @@ class Workload:
         for _ in range(self._random.randint(2, 4)):
             self._toggle_node(f"n{len(self._cluster.objects('Node'))}")
         self.configure()
+        world.meddle = self._meddle
 
     def step(self):
         self._random.choice(self._actions)()
@@ -32,7 +33,8 @@ class Workload:
         pick = self._random.choice
         fit = FitArgs(pick(("LeastAllocated", "MostAllocated")))
         profile = Profile(fit=fit, preemption=pick((True, True, True, False)))
-        self._world.config = Config((profile,), window=pick((1, 2, 4, 512)), stale_after_s=self._stale_after_s)
+        config = Config((profile,), window=pick((1, 2, 4, 512)), stale_after_s=self._stale_after_s)
+        self._world.config = self._world.policy.added_to(config)
         self._world.happened("config changed")
 
     def _apply(self, what, manifest):
@@ -43,7 +45,29 @@ class Workload:
         self._named += 1
         return pod(f"p{self._named}", **options)
 
-    def _shape(self):
+    def _create(self, what, manifest):
+        self._apply(what, self._world.policy.mark(manifest))
+
+    def _remove(self, victim, *, graceful=False):
+        self._world.recreations.ended(victim)
+        self._cluster.delete("Pod", "default", name(victim), graceful=graceful)
+
+    def _meddle(self, pod_name):
+        """Users seldom hit the few milliseconds between two steps of a recreation by chance."""
+        dice = self._world.policy.random.random()
+        if not self._world.odds or dice > 0.15:
+            return
+        found = next((each for each in self._cluster.objects("Pod") if name(each) == pod_name), None)
+        if found is None:
+            self._create("name taken meanwhile", pod(pod_name, **self._shape()))
+        elif dice < 0.07:
+            self._world.happened("pod deleted meanwhile", pod_name)
+            self._remove(found)
+        else:
+            metadata = {"name": pod_name, "annotations": {"touched": str(dice)}}
+            self._apply("pod changed meanwhile", {"kind": "Pod", "metadata": metadata})
+
+    def _shape(self, *, gang=False):
         pick = self._random.choice
         shape = {"cpu": pick((1, 1, 2, 3)), "priority": pick((0, 0, 0, 10, 100))}
         kind = self._random.random()
@@ -52,7 +76,7 @@ class Workload:
         elif kind < 0.3:
             container = pod("", cpu=shape["cpu"])["spec"]["containers"][0]
             shape["containers"] = [container | {"ports": [{"containerPort": 80, "hostPort": 80}]}]
-        return shape
+        return self._world.policy.vary(shape, gang=gang)
 
     def _some(self, kind, wanted=lambda _: True):
         found = [each for each in self._cluster.objects(kind) if wanted(each)]
@@ -61,26 +85,26 @@ class Workload:
     def _add_pod(self):
         shape = self._shape()
         for _ in range(self._random.choice((1, 1, 1, 3))):
-            self._apply("pod added", self._new_pod(**shape))
+            self._create("pod added", self._new_pod(**shape))
 
     def _add_gang(self):
-        gang, size, shape = f"g{self._named}", self._random.randint(2, 3), self._shape()
+        gang, size, shape = f"g{self._named}", self._random.randint(2, 3), self._shape(gang=True)
         group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": gang}}
         self._apply("gang added", group | {"spec": {"minMember": size}})
         shape["labels"] = shape.get("labels", {}) | {GANG_LABEL: gang}
         for _ in range(size + self._random.randint(0, 1)):
-            self._apply("pod added", self._new_pod(**shape))
+            self._create("pod added", self._new_pod(**shape))
 
     def _delete_pod(self):
         for victim in self._some("Pod", node_of) + self._some("Pod"):
             self._world.happened("pod deleted", name(victim))
-            self._cluster.delete("Pod", "default", name(victim), graceful=self._random.random() < 0.5)
+            self._remove(victim, graceful=self._random.random() < 0.5)
 
     def _recreate_pod(self):
         """As a StatefulSet does: the same name, with a new UID."""
         for old in self._some("Pod", lambda each: not node_of(each)) or self._some("Pod"):
-            self._cluster.delete("Pod", "default", name(old))
-            self._apply("pod recreated", pod(name(old), **self._shape()))
+            self._remove(old)
+            self._create("pod recreated", pod(name(old), **self._shape()))
 
     def _finish(self):
         for done in self._some("Pod", node_of):
@@ -97,13 +121,13 @@ class Workload:
         chosen = chosen or f"n{self._random.randrange(5)}"
         if chosen not in map(name, self._cluster.objects("Node")):
             cores = self._world.referee.cores.setdefault(chosen, self._random.randint(3, 6))
-            self._apply("node added", node(chosen, cpu=cores))
+            self._apply("node added", self._world.policy.equip(node(chosen, cpu=cores)))
             return
         self._world.happened("node removed", chosen)
         self._cluster.delete("Node", "", chosen)
         if self._random.random() < 0.7:
             for orphan in fitting.residents(self._cluster.objects("Pod"), chosen):
-                self._cluster.delete("Pod", "default", name(orphan))
+                self._remove(orphan)
 
     def _cordon(self):
         for host in self._some("Node"):

@@ -2,15 +2,19 @@
 
 import asyncio
 import hashlib
+import json
 import random
 from collections import Counter
 
 from placelog.kube.port import Reply
-from placelog.log.memory import MemoryLog
 from placelog.model.config import Config
 from placelog.sim.cluster import SimulatedCluster
+from tests.simulation import load
+from tests.simulation.extenders import Extenders
+from tests.simulation.policy import Policy
 from tests.simulation.processes import Process
-from tests.simulation.safety import Referee, WatchedLedger
+from tests.simulation.recreations import Recreations
+from tests.simulation.safety import Referee, WatchedLedger, WatchedLog
 from tests.support.virtual import START_MS, Group, clock
 
 ROLES = ("watcher", "decider", "binder")
@@ -27,14 +31,16 @@ class World:
     def __init__(self, seed=0, say=None):
         self.random, self._say = random.Random(seed), say
         self.cluster = SimulatedCluster(clock, pod_groups=True)
+        self.extenders, self.recreations, self.policy = Extenders(self), Recreations(self), Policy(self, seed)
         self.referee = Referee(self)
-        self.log, self.ledger = MemoryLog(), WatchedLedger(self.referee)
+        self.log, self.ledger = WatchedLog(self.referee), WatchedLedger(self.referee)
         self.cluster.on_binding = self.referee.binding_landed
         self.config, self.concurrency = Config(), 4
         self.processes = []
 
         self.odds, self.faults = 0.0, ()  # for each call
         self.refusal_odds = 0.0
+        self.meddle = lambda name: None  # called just before each step of a pod's resize or recreation
         self.longest_delay_s = 60
         self.skew_ms = self.silent_until_ms = 0
         self.down_until_ms = {}  # by port, or by port and process name
@@ -139,13 +145,42 @@ class World:
         return min(most_s, self.longest_delay_s) * self.random.random() ** 2
 
     async def serve(self, method, path, options):
+        if path.startswith("/apis/metrics.k8s.io/"):
+            return load.node_metrics(self)
+        body = options.get("body") or b"{}"
+        if method != "GET" and (path.endswith(("/pods", "/resize")) or "/secrets" in path):
+            return await self._serve_limits(method, path, options, json.loads(body))
         acts = method == "DELETE" or path.endswith("/binding")
         if acts and self.random.random() < self.refusal_odds:
             self.happened("refused", f"{method} {path}")
             return _REFUSAL
+        if recreating := method == "DELETE" and b"resourceVersion" in body:
+            self.meddle(path.rpartition("/")[2])
         reply = await self.cluster.request(method, path, **options)
         if reply.status == 200 and "/pods/" in path and method != "GET":
-            self.referee.pod_written(method, reply.body)
+            self.referee.pod_written(method, reply.body, recreating)
+        return reply
+
+    async def _serve_limits(self, method, path, options, body):
+        dry, of_pods = "dryRun" in (options.get("query") or {}), path.endswith("/pods")
+        if of_pods and dry:
+            self.recreations.rehearsed(body)
+        if self.policy.random.random() < self.refusal_odds / 3:
+            self.happened("refused", f"{method} {path}")
+            self.recreations.binder_upset()
+            quoting = {"reason": "Forbidden", "message": f"an admission webhook denied {body.get('spec')}"}
+            return Reply(self.policy.random.choice((403, 403, 500)), json.dumps(quoting).encode())
+        if "/secrets" not in path:
+            self.meddle(body["metadata"]["name"] if of_pods else path.split("/")[-2])
+        reply = await self.cluster.request(method, path, **options)
+        if reply.status < 300 and not dry:
+            if of_pods:
+                self.recreations.created(json.loads(reply.body))
+            elif method == "PATCH":
+                self.referee.pod_resized(json.loads(reply.body))
+            else:
+                self.happened("copy saved" if method == "POST" else "copy discarded", path)
+                self.recreations.check_none_is_lost()
         return reply
 
     def restore_ledger(self, backup, *, outage_s=4):
@@ -160,6 +195,7 @@ class World:
         self.restores["cluster"] += 1
         self.cluster.restore(backup, bump=bump)
         self.referee.etcd_restored()
+        self.recreations.etcd_restored()
 
     def lose_log(self):
         self.happened("log lost")

@@ -1,0 +1,129 @@
+"""The rules for default limits, extenders, live load and shared GPUs, broken on purpose."""
+
+from contextlib import contextmanager
+from unittest.mock import patch
+
+from msgspec.structs import replace
+
+from placelog.binder import gpus, limits_recreate, limits_requests
+from placelog.binder.job import Job
+from placelog.binder.limits_copies import Copies, Copy
+from placelog.binder.limits_recreate import Recreator
+from placelog.callouts.censor import Censor
+from placelog.engine import extending, fold_answers, judging
+from placelog.engine.filtering import Filtering
+from placelog.engine.plugins.load_gauge import Gauge
+from tests.simulation.breakages import OVERFILLED, wrap
+from tests.simulation.extenders import APPROVED, Extenders
+from tests.simulation.recreations import DOUBLED, LOST, SUITED
+from tests.simulation.safety import COOL, LIMITED, PRIVATE
+from tests.simulation.settling import ANSWERED, TIDY, UNHINDERED
+
+
+def keeps_the_copy_in_memory():
+    async def save(_, *parts):
+        return Copy("none", *parts)
+
+    return patch.object(Copies, "save", save)
+
+
+def takes_a_users_delete_for_its_own():
+    async def delete(real, *args):
+        await real(*args)
+        return True
+
+    return wrap(Recreator, "delete", delete)
+
+
+def recreates_a_controllers_pod():
+    return patch.object(limits_recreate, "obstacle", lambda _: "")
+
+
+def never_looks_for_left_copies():
+    async def find(real, copies, key=""):
+        return await real(copies, key) if key else []
+
+    return wrap(Copies, "find", find)
+
+
+def places_before_setting_limits():
+    return patch.object(judging, "_limits_first", lambda *_: None)
+
+
+def quotes_the_api_server():
+    def init(real, refusal, step, denial):
+        real(refusal, f"{step}: {denial}", denial)
+
+    return wrap(limits_requests.Refused, "__init__", init)
+
+
+def quotes_an_extender():
+    return patch.object(Censor, "guard", lambda *_: None)
+
+
+def takes_any_answer_for_approval():
+    def heed(filtering, _):
+        filtering.approved = True
+
+    return patch.object(Filtering, "_heed", heed)
+
+
+def forgets_a_failed_call():
+    def fold(real, state, answered):
+        if not answered.answer.error:
+            real(state, answered)
+
+    return _both(wrap(fold_answers, "fold_answer", fold), patch.object(fold_answers, "fold_ended", lambda *_: None))
+
+
+def waits_for_extenders_in_the_binders_slots():
+    def step_aside(real, job, why, *, routine=False):
+        if not routine:
+            real(job, why)
+
+    return wrap(Job, "step_aside", step_aside)
+
+
+def asks_an_extender_from_the_engine():
+    live = []
+
+    def init(real, extenders, world):
+        real(extenders, world)
+        live[:] = [extenders]
+
+    def calls(real, ask, **options):
+        dead = {each.name for each in ask.cluster.extenders if live[0].mood(each, "filter") == "dead"}
+        return tuple(replace(call, failed=call.extender in dead) for call in real(ask, **options))
+
+    return _both(wrap(Extenders, "__init__", init), wrap(extending, "calls", calls))
+
+
+def overlooks_the_ceiling():
+    return wrap(Gauge, "above_ceiling", lambda real, gauge, need: real(gauge, need) & False)
+
+
+def names_the_wrong_gpu():
+    return wrap(gpus, "_encode", lambda real, shares: real([replace(share, id="gpu-a") for share in shares]))
+
+
+@contextmanager
+def _both(first, second):
+    with first, second:
+        yield
+
+
+BREAKAGES = {
+    keeps_the_copy_in_memory: (1, {LOST}),
+    takes_a_users_delete_for_its_own: (1, {DOUBLED}),
+    recreates_a_controllers_pod: (1, {SUITED}),
+    never_looks_for_left_copies: (1, {TIDY}),
+    places_before_setting_limits: (1, {LIMITED}),
+    quotes_the_api_server: (1, {PRIVATE}),
+    quotes_an_extender: (1, {PRIVATE}),
+    takes_any_answer_for_approval: (1, {APPROVED}),
+    forgets_a_failed_call: (1, {ANSWERED}),
+    waits_for_extenders_in_the_binders_slots: (1, {UNHINDERED}),
+    asks_an_extender_from_the_engine: (1, {"replay verifies"}),
+    overlooks_the_ceiling: (1, {COOL}),
+    names_the_wrong_gpu: (1, {OVERFILLED}),
+}
