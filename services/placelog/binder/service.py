@@ -103,6 +103,7 @@ class _Term:
         mirror = NodeMirror(kube, self._api, self._spawn, self._complaints)
         self._asker = Asker(self._api, caller, mirror, self._publisher, local, self._complaints)
         self._delegate = Delegate(self._api, self._events, caller, local)
+        self._caller = caller
         self._gate = Gate(log, ledger)
 
         self._epoch = 0
@@ -328,7 +329,9 @@ class _Term:
             await asyncio.sleep(BEAT_S)
 
     def _status(self) -> str:
-        troubles = [trouble for trouble in (self._publisher.trouble, self._gate.trouble) if trouble]
+        troubles = [
+            trouble for trouble in (self._publisher.trouble, self._gate.trouble, self._caller.trouble) if trouble
+        ]
         waiting = [job for jobs in (self._commands, self._reports) for job in jobs.values() if job.waiting_for]
         for kind in ("bind", "evict", "volumes", "ask", "limit", "report"):
             if jobs := [job for job in waiting if job.command.kind == kind and not job.routine]:

@@ -53,10 +53,10 @@ def fold_ended(state: State, entry: Waiting, outcome: Outcome, time_ms: int) -> 
         return
     if outcome.message and outcome.result != "withdrawn":
         note_limits(state, pod, outcome.message)
-    profile = state.profile_for(pod)
+    defaults = profile.default_limits if (profile := state.profile_for(pod)) else ()
     if outcome.result == "refused":
         _resume(state, replace(entry, limits_tried=True))
-    elif outcome.result == "withdrawn" or not (profile and lacks_a_limit(pod.spec, profile.default_limits)):
+    elif outcome.result == "withdrawn" or (defaults and not lacks_a_limit(pod.spec, defaults)):
         _resume(state, entry)
     else:
         state.queue.put(replace(entry, asked="", due_ms=time_ms + _RESIZE_WAIT_MS))

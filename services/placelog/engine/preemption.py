@@ -43,7 +43,7 @@ def unavailable(nodes: int, reasons: Counter[str]) -> str:
 
 
 def awaits_victims(cluster: Cluster, pod: Pod, node: str) -> bool:
-    for other in cluster.residents.on_node[node].values():  # noqa: SIM110  (asked for every nominee, as any pod leaves)
+    for other in cluster.residents.on_node[node].values():  # quicker than any(), and it is asked often
         if other.preempted and other.spec.priority < pod.spec.priority:
             return True
     return False
