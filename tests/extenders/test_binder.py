@@ -33,7 +33,7 @@ class Extended(World):
 
     def __init__(self):
         super().__init__()
-        self.calls, self.binds = [], []
+        self.calls, self.binds, self.failure = [], [], None
         self.cluster.apply(node("n1"))
 
     def start(self):
@@ -42,6 +42,8 @@ class Extended(World):
     async def post(self, endpoint, verb, body):
         request = json.loads(body)
         self.calls.append((endpoint.extender.name, request))
+        if self.failure:
+            raise self.failure
         if endpoint.extender.name == "fast":
             return json.dumps(passing(request)).encode()
         if verb != "bind" or not self.binds:
@@ -89,6 +91,28 @@ async def test_a_hung_extender_holds_up_only_its_own_pods():
         assert [name for name, _ in world.calls].count("slow") == 2 * SLOTS
         assert set(await world.results(delegated[-1].id)) == {"waiting"}  # which frees its slot in the window
         assert world.status == ""
+
+
+@virtual_time
+async def test_a_failing_extender_is_in_the_status_until_it_answers_or_is_long_unused():
+    async with Extended() as world:
+
+        async def status_in(seconds):
+            await asyncio.sleep(seconds)
+            return world.status
+
+        world.start()
+        first, second = world.pods(2)
+        world.failure = CallFailed("cannot connect")
+        await world.answer(first)
+        assert await status_in(3) == "extender fast failed at filter: cannot connect"
+        world.failure = None
+        await world.answer(first)
+        assert await status_in(3) == ""
+        world.failure = CallFailed("HTTP 500")
+        await world.outcome(await world.decide(second, via="slow"))
+        assert await status_in(3) == "extender slow failed at bind: HTTP 500"
+        assert await status_in(300) == ""
 
 
 @virtual_time

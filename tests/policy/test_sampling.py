@@ -63,7 +63,8 @@ async def test_node_metrics_become_facts_that_name_only_changed_nodes(caplog):
     kube, log = MeteredKube("a", "b", "c", "d"), FakeLog()
     kube.usage, kube.ages_s = {"a": "123456789n", "b": "2", "c": "lots", "d": "1", "stranger": "1"}, {"d": 999}
     local = loaded("load: {metrics: {cpu: {}, memory: {}}}").local
-    async with running(Watcher(kube, log, FakeLedger(), clock, "test", [BY_KIND["Node"]], local=lambda: local)):
+    ledger = FakeLedger()
+    async with running(Watcher(kube, log, ledger, clock, "test", [BY_KIND["Node"]], local=lambda: local)):
         await asyncio.sleep(1)
         assert (folded(log), kube.asked) == ({"a": 124, "b": 2000}, 1)
         assert folded(log, "memory") == dict.fromkeys("abc", 2 << 30)
@@ -71,16 +72,22 @@ async def test_node_metrics_become_facts_that_name_only_changed_nodes(caplog):
         kube.refusal = status(404)
         await asyncio.sleep(30)
         assert "No sample of cpu load: metrics.k8s.io answered HTTP 404. Install metrics-server" in caplog.text
+        await asyncio.sleep(6)
+        assert ledger.beats[-1].startswith("no sample of cpu load: metrics.k8s.io answered HTTP 404")
+        assert ledger.beats[-1].endswith("(and 1 more)")
 
         kube.refusal, kube.usage = None, {"b": "1", "c": "5m"}
         await asyncio.sleep(60)
         assert folded(log) == {"b": 1000, "c": 5}
+        assert ledger.beats[-1] == ""
         samples = [body.sample for body in log.bodies(Sampled) if body.sample.metric == "cpu"]
         assert [(one.joined, one.left) for one in samples] == [(("a", "b"), ()), (("c",), ("a",)), ((), ())]
 
+        kube.refusal = status(503)
+        await asyncio.sleep(30)
         local, asked = loaded("{}").local, kube.asked
         await asyncio.sleep(100)
-        assert kube.asked == asked
+        assert (kube.asked, ledger.beats[-1]) == (asked, "")
 
 
 def vector(*series):

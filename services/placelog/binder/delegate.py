@@ -57,15 +57,17 @@ class Delegate:
         endpoint = endpoint_named(self._local(), command.via)
         if endpoint is None or "bind" not in endpoint.extender.verbs:
             return not_configured(command.via)
-        request = wire.binding(command.namespace, command.name, command.uid, command.node)
+        request, answered = wire.binding(command.namespace, command.name, command.uid, command.node), True
         try:
             async with self._caller.turn(endpoint, "bind") as transport:
                 error = wire.error_in(await transport.post(endpoint, "bind", request))
             job.in_doubt |= not error
         except CallFailed as failure:
             job.in_doubt |= failure.may_have_acted
-            error = str(failure)
-        return error and f"extender {command.via} failed at bind: {await self._censored(job, endpoint, error)}"
+            error, answered = str(failure), False
+        error = error and await self._censored(job, endpoint, error)
+        self._caller.ended(endpoint, "bind", "" if answered else error)  # to refuse one pod is no fault
+        return error and f"extender {command.via} failed at bind: {error}"
 
     async def _censored(self, job: Job, endpoint: Endpoint, text: str) -> str:
         censor = Censor([endpoint])

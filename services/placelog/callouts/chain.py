@@ -136,6 +136,7 @@ class Chain:
                 summary = self._censor(str(failure))
         forgiven = result is None and (extender.ignorable or verb == "prioritize")
         said = f"{summary} (ignored)" if forgiven else summary
+        self._caller.ended(endpoint, verb, said if result is None else "")
         self._calls.append(Call(extender.name, verb, "", round(1000 * (clock() - began_s)), said, result is None))
         if result is None and not forgiven:
             raise _Stopped(f"extender {extender.name} failed at {verb}: {summary}")

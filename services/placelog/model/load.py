@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from typing import Literal
+from urllib.parse import urlsplit
 
 from placelog.model.base import Record, Settings
 
@@ -82,3 +83,8 @@ class LoadSource:
     full_at: float = 1.0  # the query's value on a node that is fully loaded
     interval_s: int = 30
     stale_after_s: int = 180
+
+    @property
+    def where(self) -> str:
+        """Safe to print."""
+        return f"{self.kind} at {urlsplit(self.server.url).netloc.rpartition('@')[2]}" if self.server else self.kind

@@ -18,7 +18,7 @@ from placelog.runtime.clock import Clock
 from placelog.runtime.errors import Unavailable
 from placelog.watcher.complaints import Complaints
 from placelog.watcher.publisher import Publisher
-from placelog.watcher.usage_fetching import fetch, name_of
+from placelog.watcher.usage_fetching import fetch
 from placelog.watcher.usage_replies import BadReply, Usage, read_usage
 
 logger = logging.getLogger("placelog.watcher")
@@ -62,11 +62,18 @@ class Sampler:
     ) -> None:
         self._kube, self._publisher, self._clock, self._complaints = kube, publisher, clock, complaints
         self._local, self._nodes = local, nodes
-        self._working: set[str] = set()  # the metrics whose last poll gave a sample
+        self._troubles: dict[str, str] = {}  # by metric: why its last poll gave no sample, or "" if it gave one
+
+    @property
+    def trouble(self) -> str:
+        failing = [f"no sample of {metric} load: {cause}" for metric, cause in sorted(self._troubles.items()) if cause]
+        others = f" (and {len(failing) - 1} more)" if len(failing) > 1 else ""
+        return f"{failing[0]}{others}" if failing else ""
 
     async def run(self) -> NoReturn:
         while True:
             sources = self._local().load_sources
+            self._troubles.clear()
             # metrics.k8s.io and a load-watcher answer for several metrics at once.
             requests: dict[LoadSource, list[LoadSource]] = {}
             for source in sources:
@@ -99,15 +106,15 @@ class Sampler:
             usage = of_nodes(read_usage(source, body, taken_ms), self._nodes() or ())
             sample = chain.next(source.metric, taken_ms, usage)
         except BadReply as error:
-            self._failed(source, f"{name_of(source)} {error}.")
+            self._failed(source, f"{source.where} {error}.")
             return
         await self._publisher.publish(Sampled(sample))
-        if source.metric not in self._working:
-            self._working.add(source.metric)
-            logger.info("Sampling %s load from %s: %d nodes", source.metric, name_of(source), len(usage.values))
+        if self._troubles.get(source.metric) != "":
+            self._troubles[source.metric] = ""
+            logger.info("Sampling %s load from %s: %d nodes", source.metric, source.where, len(usage.values))
 
     def _failed(self, source: LoadSource, cause: str) -> None:
-        self._working.discard(source.metric)
+        self._troubles[source.metric] = cause.removesuffix(".")
         self._complaints.warn(f"load {source.metric}", f"No sample of {source.metric} load: {cause}")
 
 

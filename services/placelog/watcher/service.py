@@ -42,6 +42,7 @@ class Watcher:
         self._holder, self._kinds, self._local = holder, kinds, local
         self._complaints = Complaints()
         self._followers: list[Follower] = []
+        self._sampler: Sampler | None = None
         self._heartbeat_due = asyncio.Event()
 
     async def run(self) -> None:
@@ -72,8 +73,8 @@ class Watcher:
         self._followers = [
             Follower(self._kube, kind, publisher, self._clock, self._complaints, self._synced) for kind in self._kinds
         ]
-        sampler = Sampler(self._kube, publisher, self._clock, self._complaints, self._local, self._node_names)
-        jobs = [*(each.run() for each in self._followers), self._send_heartbeats(publisher), sampler.run()]
+        self._sampler = Sampler(self._kube, publisher, self._clock, self._complaints, self._local, self._node_names)
+        jobs = [*(each.run() for each in self._followers), self._send_heartbeats(publisher), self._sampler.run()]
         return [group.create_task(job) for job in jobs]
 
     def _node_names(self) -> Collection[str] | None:
@@ -119,4 +120,5 @@ class Watcher:
 
     def _status(self, publisher: Publisher) -> str:
         followers = sorted(self._followers, key=lambda follower: not follower.kind.required)
-        return publisher.trouble or next((follower.trouble for follower in followers if follower.trouble), "")
+        parts = (publisher, *followers, self._sampler)
+        return next((part.trouble for part in parts if part and part.trouble), "")

@@ -4,7 +4,6 @@ import asyncio
 import os
 import ssl
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import aiohttp
 
@@ -23,13 +22,6 @@ _KUBE_ADVICE = {
 }
 
 
-def name_of(source: LoadSource) -> str:
-    """Safe to print."""
-    if source.server is None:
-        return source.kind
-    return f"{source.kind} at {urlsplit(source.server.url).netloc.rpartition('@')[2]}"
-
-
 async def fetch(kube: Kube, source: LoadSource) -> bytes:
     """The body of a good reply, or Unavailable."""
     if source.server is None:
@@ -39,9 +31,9 @@ async def fetch(kube: Kube, source: LoadSource) -> bytes:
         status, body = await _ask(source, source.server)
         advice = "Check its token." if status in (401, 403) else complaint_in(body) or "Check its address."
     if len(body) > MAX_REPLY_BYTES:
-        raise Unavailable(f"{name_of(source)} sent over {MAX_REPLY_BYTES >> 20} MiB. Ask for one series a node.")
+        raise Unavailable(f"{source.where} sent over {MAX_REPLY_BYTES >> 20} MiB. Ask for one series a node.")
     if status != 200:
-        raise Unavailable(f"{name_of(source)} answered HTTP {status}. {advice}".strip())
+        raise Unavailable(f"{source.where} answered HTTP {status}. {advice}".strip())
     return body
 
 
@@ -60,7 +52,7 @@ async def _ask(source: LoadSource, server: MetricsServer) -> tuple[int, bytes]:
                 body += chunk
             return response.status, bytes(body)
     except (aiohttp.ClientError, OSError, ValueError) as error:
-        raise Unavailable(f"Cannot reach {name_of(source)}: {_cause(error)}.") from None
+        raise Unavailable(f"Cannot reach {source.where}: {_cause(error)}.") from None
 
 
 def _credentials(server: MetricsServer) -> tuple[dict[str, str], ssl.SSLContext | bool]:
