@@ -14,7 +14,7 @@ from tests.replay import recorder
 from tests.support.objects import node, pod
 
 RULES = """
-import itertools, pathlib, sys
+import asyncio, itertools, pathlib, sys
 import numpy as np
 from placelog.plugins import *
 
@@ -35,6 +35,9 @@ def fickle(pod, node):
 
 @node_filter("never")
 def fussy(pod, node):
+    print("judging", pod)
+    if pod.name == "cancels":
+        raise asyncio.CancelledError
     return {"raises": lambda: 1 / 0, "exits": sys.exit, "forgets": lambda: None}.get(pod.name, lambda: True)()
 
 def plain(pod, node):
@@ -80,10 +83,14 @@ def test_plugins_appear_in_the_explanation_and_see_nodes_by_name(ready):
     ]
 
 
-def test_a_plugin_that_breaks_fails_only_that_pod(ready):
-    pods = [pod(name) for name in ("raises", "exits", "forgets", "fine")]
+def test_a_plugin_that_breaks_fails_only_that_pod(ready, capsys):
+    pods = [pod(name) for name in ("raises", "exits", "cancels", "forgets", "fine")]
     engine = under(ready("plugins: [{filter: 'rules:fussy'}]"), node("a"), *pods)
-    assert results(engine.settle()) == {"raises": "error", "exits": "error", "forgets": "error", "fine": "placed"}
+    assert results(engine.settle()) == dict.fromkeys(("raises", "exits", "cancels", "forgets"), "error") | {
+        "fine": "placed"
+    }
+    printed = capsys.readouterr()
+    assert printed.out == "" and "judging Pod(default/fine)" in printed.err
     assert engine.latest["raises"].message == "plugin fussy failed: ZeroDivisionError: division by zero"
     assert engine.latest["forgets"].message.endswith("it returned NoneType for a, not True or False")
 
@@ -147,11 +154,22 @@ def test_the_testing_helper_finds_a_plugin_with_a_memory():
         ("{filter: 'rules.py:x y'}", "must be an entry point's name, or module:name"),
         ("{filter: a, score: b}", "give one of the keys"),
         ("{filter: 'rules:fussy', name: NodePorts}", "another plugin is called NodePorts"),
+        ("{filter: 'rules:fussy', name: Extenders}", "another plugin is called Extenders"),
+        ("{score: 'random:mine'}", r"read from .*random\.py"),
     ],
 )
 def test_mistakes_are_named(ready, entry, message):
     with pytest.raises(BadInput, match=message):
         ready(f"plugins: [{entry}]")
+
+
+def test_a_new_config_is_not_run_on_old_code(ready, tmp_path):
+    ready("plugins: [{score: 'rules:first'}]")
+    (tmp_path / "rules.py").write_text(RULES)
+    ready("plugins: [{score: 'rules:first', weight: 2}]")
+    (tmp_path / "rules.py").write_text(RULES.replace("== 0", "== 1"))
+    with pytest.raises(BadInput, match=r"rules\.py has changed since this process imported it; restart"):
+        ready("plugins: [{score: 'rules:first', weight: 3}]")
 
 
 def test_only_a_named_file_or_an_entry_point_gets_a_module_imported(ready, tmp_path):

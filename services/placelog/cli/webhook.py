@@ -45,6 +45,6 @@ def webhook(
     from placelog.webhook.server import serve_webhook
 
     log_to_stderr(log_level, log_format == serve.LogFormat.json)
-    policy, certificate = PolicyFile(config, scheduler_name), Certificate(tls_cert, tls_key)
+    policy, certificate = PolicyFile(config, scheduler_name, decides=False), Certificate(tls_cert, tls_key)
     skipped = own_namespace or (serve.own_namespace() if "KUBERNETES_SERVICE_HOST" in os.environ else "")
     uvloop.run(first_to_end(until_signalled(), serve_webhook(policy, skipped, host, port, certificate)))

@@ -13,6 +13,8 @@ from collections.abc import Iterable
 from contextlib import redirect_stdout
 from importlib.metadata import entry_points
 from pathlib import Path
+from types import ModuleType
+from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
@@ -28,6 +30,7 @@ GROUP = "placelog.plugins"
 VARIABLE = "PLACELOG_PLUGIN"
 
 _allowed: set[str] = set()
+_as_imported: WeakKeyDictionary[ModuleType, bytes] = WeakKeyDictionary()
 
 
 def allow(modules: Iterable[str]) -> None:
@@ -100,14 +103,27 @@ def _find(use: PluginUse) -> Plugin:
     try:
         importlib.invalidate_caches()
         with redirect_stdout(sys.stderr):
-            found = getattr(importlib.import_module(module), name, None)
+            imported = importlib.import_module(module)
+            found = getattr(imported, name, None)
     except (Exception, SystemExit) as error:
         raise _refusal(use, f"importing {module} failed: {type(error).__name__}: {error}") from None
+    file = getattr(imported, "__file__", None) or "no file"
+    if _has_changed(imported):
+        raise _refusal(use, f"{file} has changed since this process imported it; restart to run the new code")
     if found is None:
-        raise _refusal(use, f"{module} has nothing called {name}")
+        raise _refusal(use, f"{module} has nothing called {name} (it was read from {file})")
     if not isinstance(found, Plugin):
         raise _refusal(use, "it is no plugin; decorate it with @node_filter(REASON), @node_score() or a column form")
     return found
+
+
+def _has_changed(module: ModuleType) -> bool:
+    """A new config may count on new code. The content is compared, as a ConfigMap's update rewrites all its files."""
+    try:
+        code = Path(getattr(module, "__file__", None) or "").read_bytes()
+    except OSError:
+        return False
+    return _as_imported.setdefault(module, code) != code
 
 
 def _entry_point(use: PluginUse) -> tuple[str, str]:

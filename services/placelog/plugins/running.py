@@ -1,6 +1,8 @@
 """A user's function as one of the engine's filters or scores, with its answers checked."""
 
+import sys
 from collections.abc import Callable, Mapping
+from contextlib import redirect_stdout
 from typing import Any
 
 import numpy as np
@@ -52,13 +54,16 @@ def _by_name(nodes: Nodes) -> Rows:
 def _answers(plugin: Plugin, args: Mapping[str, Any], ask: Ask, rows: Rows) -> NDArray[Any]:
     pod, cluster, function = views.Pod(ask.pod), ask.cluster, plugin._function
     try:
-        if plugin._by_column:
-            return _column(plugin, function(pod, views.Nodes(cluster, rows), **args), len(rows))
-        every = cluster.nodes.views
-        nodes = [views.Node(cluster, row, view) for row in rows.tolist() if (view := every[row]) is not None]
-        answers = [function(pod, node, **args) for node in nodes]
-    except SystemExit:
-        raise RuntimeError("it called exit") from None
+        with redirect_stdout(sys.stderr):  # a print must not end up in a command's JSON
+            if plugin._by_column:
+                return _column(plugin, function(pod, views.Nodes(cluster, rows), **args), len(rows))
+            every = cluster.nodes.views
+            nodes = [views.Node(cluster, row, view) for row in rows.tolist() if (view := every[row]) is not None]
+            answers = [function(pod, node, **args) for node in nodes]
+    except (Exception, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # such as SystemExit, which would pass the engine's guard and end the process
+        raise RuntimeError(f"it raised {type(error).__name__}") from error
     if misfits := {kind for kind in set(map(type, answers)) if not _fits(plugin, kind)}:
         node, answer = next(pair for pair in zip(nodes, answers, strict=True) if type(pair[1]) in misfits)
         raise TypeError(f"it returned {type(answer).__name__} for {node.name}, not {_wanted(plugin)}")

@@ -19,7 +19,8 @@ _MAX_ARGS_BYTES = 65_536
 _NAME = re.compile(r"\w[-\w.]{0,62}", re.ASCII)
 _SOURCE = re.compile(rf"{_NAME.pattern}|[A-Za-z_]\w*(\.[A-Za-z_]\w*)*:[A-Za-z_]\w*", re.ASCII)
 # The engine's own steps go by these in explanations.
-_RESERVED = {*FILTERS, *SCORES, "Cluster", "Profile", "Unreadable", "Unsupported", "Watcher", "Extender", "engine"}
+_RESERVED = {*FILTERS, *SCORES, "Cluster", "Profile", "Unreadable", "Unsupported", "Watcher", "Extenders", "engine"}
+_RESERVED |= {"Coscheduling", "DefaultPreemption", "SchedulingGates"}
 
 PROFILE_KEYS: dict[str, Shape] = {
     "plugins": {"description": "Filters and scores of your own, each by entry point or as module:name."}
