@@ -68,6 +68,26 @@ def test_an_unusable_url_is_not_quoted(url):
     assert "no URL" in remark.message and "hunter" not in remark.message
 
 
+def test_an_extender_may_not_bind_where_gpus_are_shared():
+    assert not loaded({"urlPrefix": URL, "filterVerb": "f"}, gpus={}).unhonoured
+    (remark,) = loaded({"urlPrefix": URL, "bindVerb": "b"}, gpus={}).unhonoured
+    assert remark.path == "extenders[0].bindVerb" and "GPUs are shared" in remark.message
+
+
+def test_config_check_says_which_failures_hold_a_pod_and_where_samples_come_from(tmp_path):
+    verbs = [{"prioritizeVerb": "p", "weight": 1}, {"filterVerb": "f", "bindVerb": "b", "ignorable": True}]
+    load = {"prometheus": {"url": "http://me:hunter2@p.test"}, "metrics": {"cpu": {"query": "q"}}}
+    (tmp_path / "c.json").write_text(
+        json.dumps({"extenders": [one | {"urlPrefix": URL} for one in verbs], "load": load})
+    )
+    said = placelog("config", "check", tmp_path / "c.json").stdout
+    assert [line.removeprefix("  if it fails").strip() for line in said.splitlines() if "if it fails" in line] == [
+        "it is passed over",
+        "at bind, the pod waits, and is tried again; else it is passed over",
+    ]
+    assert "Prometheus at p.test, every 30 s" in said and "hunter2" not in said
+
+
 def test_seconds_in_a_policy_are_caught():
     (remark,) = loaded({"urlPrefix": URL, "filterVerb": "f", "httpTimeout": 30}, kind="Policy").unhonoured
     assert "nanoseconds" in remark.message

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from placelog.callouts.probe import Probe
     from placelog.inputs.config import LoadedConfig
     from placelog.model.endpoints import Endpoint
+    from placelog.model.extenders import Extender
 
 app = typer.Typer(help="Work with config files.", no_args_is_help=True)
 
@@ -104,17 +105,28 @@ def _extender_section(endpoint: "Endpoint") -> tuple[str, list[tuple[str, str]]]
         else "all",
         "is sent": "node names" if endpoint.node_cache_capable else "whole nodes",
         "timeout": f"{endpoint.timeout_s:g} s",
-        "if it fails": "it is passed over" if extender.ignorable else "the pod waits, and is tried again",
+        "if it fails": _on_failure(extender),
         "TLS": "its certificate is NOT checked" if endpoint.url.startswith("https:") and endpoint.tls.insecure else "",
     }
     return f"Extender {extender.name}", [row for row in rows.items() if row[1]]
+
+
+def _on_failure(extender: "Extender") -> str:
+    fatal = [verb for verb in extender.verbs if verb == "bind" or (verb != "prioritize" and not extender.ignorable)]
+    if not fatal:
+        return "it is passed over"
+    waits = "the pod waits, and is tried again"
+    return waits if len(fatal) == len(extender.verbs) else f"at {' or '.join(fatal)}, {waits}; else it is passed over"
 
 
 def _report(loaded: "LoadedConfig", probes: list["Probe"] | None) -> Iterator[tuple[str, str]]:
     from placelog.inputs.config.summary import describe
 
     yield f"{loaded.source}: {loaded.format} format, digest {loaded.config.digest()}", ""
-    for heading, rows in (*describe(loaded.config), *map(_extender_section, loaded.local.endpoints)):
+    sections = [*describe(loaded.config), *map(_extender_section, loaded.local.endpoints)]
+    if sources := loaded.local.load_sources:
+        sections.append(("Load samples", [(one.metric, f"{one.where}, every {one.interval_s} s") for one in sources]))
+    for heading, rows in sections:
         yield from (("", ""), (heading, "bold"))
         width = max(len(label) for label, _ in rows)
         yield from ((f"  {label:<{width}}  {text}", "") for label, text in rows)

@@ -68,6 +68,8 @@ def replay(
     allow(plugin or ())
     if config is not None:
         policy = load_plugins(load_config(config).require_honoured(), named_file=config)
+        if policy.extenders:
+            print_note("placelog: the config's extenders are not called, so a real scheduler may choose otherwise")
         compared = replay_source.read_record(
             archive, storage, lambda record, _: compare(record, policy, wanted, examples)
         )

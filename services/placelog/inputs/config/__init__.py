@@ -47,7 +47,7 @@ def read_config(at: Cursor, format: Format | None = None) -> LoadedConfig:
         raise at.error(f"a config must be a mapping of keys to values, not {describe(at.value)}")
     format = format or _format(at)
     remarks = Remarks()
-    config = extenders.apply(_READERS[format](at, remarks), remarks)
+    config = extenders.apply(_READERS[format](at, remarks), at, remarks)
     profiles = tuple(_canonical(replace(profile, fit=_canonical(profile.fit))) for profile in config.profiles)
     config = _canonical(replace(config, profiles=profiles))
     notes, unhonoured = tuple(sorted(remarks.notes)), tuple(sorted(remarks.unhonoured))
