@@ -16,7 +16,7 @@ from placelog.api.access import Access, Reviewer
 from placelog.api.backend import Backend, caller
 from placelog.api.errors import Refusal
 from placelog.api.limits import BODY_TIMEOUT_S, MAX_CONNECTIONS
-from placelog.api.server import _config, _resolve, _Server
+from placelog.api.server import Server, resolve, server_config
 from placelog.api.source import Location
 from placelog.runtime.errors import BadInput
 from placelog.sim.scenario.sandbox import MAX_WAITING, ScenarioRunner
@@ -77,7 +77,7 @@ async def _body(request: Request) -> bytes:
 def listen(host: str, port: int, token: str) -> socket.socket:
     """The host * is every address, of both families."""
     both = host == "*" and socket.has_dualstack_ipv6()
-    family, address = _resolve("::" if both else "0.0.0.0" if host == "*" else host, port)
+    family, address = resolve("::" if both else "0.0.0.0" if host == "*" else host, port)
     if not token and not ip_address(address[0]).is_loopback:
         raise BadInput(f"{host} is not a loopback address, so set {TOKEN_VARIABLE} to a token that callers must send")
     try:
@@ -90,9 +90,9 @@ async def serve_sandbox(
     runner: ScenarioRunner, cluster: str, data_dir: Path, listener: socket.socket, token: str
 ) -> None:
     backend = Backend(Location(None, cluster, str(data_dir)), _SharedToken(token) if token else None)
-    config = _config(backend, None)
+    config = server_config(backend, None)
     cast(FastAPI, config.app).include_router(_routes(runner))
-    server = _Server(config)
+    server = Server(config)
     serving = asyncio.create_task(server.serve([listener]))
     host, port = listener.getsockname()[:2]
     logger.info("Serving the sandbox at http://%s:%d", f"[{host}]" if ":" in host else host, port)

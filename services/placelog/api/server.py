@@ -23,14 +23,14 @@ from placelog.runtime.errors import BadInput, Unavailable
 logger = logging.getLogger("placelog.api")
 
 
-class _Server(uvicorn.Server):
+class Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # they belong to the command, which cancels us
 
 
 def needs_tokens(host: str) -> bool:
-    return not ip_address(_resolve(host, 0)[1][0]).is_loopback
+    return not ip_address(resolve(host, 0)[1][0]).is_loopback
 
 
 def tls_files(certificate: Path | None, key: Path | None) -> tuple[Path, Path] | None:
@@ -55,12 +55,12 @@ async def serve_api(
 
     `tls` is a certificate and its key. Port 0 picks a free one; `listening` is given the URL.
     """
-    family, address = _resolve(host, port)
+    family, address = resolve(host, port)
     is_local = ip_address(address[0]).is_loopback
     if kube is None and not is_local:
         raise BadInput(f"{host} is not a loopback address, so the API needs a Kubernetes API server to check tokens")
     backend = Backend(Location(db, cluster, str(data_dir.absolute())), Reviewer(kube) if kube else None)
-    server = _Server(_config(backend, tls))
+    server = Server(server_config(backend, tls))
     try:
         listener = socket.create_server(address, family=family, backlog=MAX_CONNECTIONS)
     except OSError as error:
@@ -88,7 +88,7 @@ async def serve_api(
         await backend.close()
 
 
-def _config(backend: Backend, tls: tuple[Path, Path] | None) -> uvicorn.Config:
+def server_config(backend: Backend, tls: tuple[Path, Path] | None) -> uvicorn.Config:
     config = uvicorn.Config(
         create_app(backend),
         ws="none",
@@ -113,7 +113,7 @@ def _config(backend: Backend, tls: tuple[Path, Path] | None) -> uvicorn.Config:
     return config
 
 
-def _resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
+def resolve(host: str, port: int) -> tuple[socket.AddressFamily, Any]:
     try:
         found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
     except (OSError, UnicodeError):

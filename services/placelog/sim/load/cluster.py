@@ -78,7 +78,7 @@ def load_cluster(paths: Sequence[str | Path], nodes: Sequence[str] = (), *, shar
     for pod in pods:
         by_namespace[pod.namespace].append(pod)
     views: list[AnyView] = [
-        *_namespaces(inventory, {view.name for view in recorded if isinstance(view, Namespace)}),
+        *namespace_views(inventory, {view.name for view in recorded if isinstance(view, Namespace)}),
         *node_views,
         *(view for view in recorded if not isinstance(view, Node | Pod)),
         *volumes.storage_views(inventory, made_up_cluster=made_up_cluster),
@@ -117,7 +117,7 @@ def _nodes(inventory: Inventory) -> list[Node]:
     return views
 
 
-def _namespaces(inventory: Inventory, recorded: set[str]) -> list[Namespace]:
+def namespace_views(inventory: Inventory, recorded: set[str]) -> list[Namespace]:
     views = {item.name: cast(Namespace, item.view()) for item in inventory.of("Namespace")}
     for name in sorted({item.namespace for item in inventory.objects.values()} - views.keys() - recorded - {""}):
         views[name] = Namespace(uid=f"namespace/{name}", name=name)

@@ -198,7 +198,7 @@ class Controllers:
         eligible = [node.name for node in self._nodes if _runs_on(sample, node)]
         if not eligible:
             self.without_nodes.append(workload)
-        served = {_daemon_node(pod) for pod in self._active(workload)}
+        served = {daemon_node(pod) for pod in self._active(workload)}
         bare = [node for node in eligible if node not in served]
         self._reserve(workload, len(bare), "template")
         for node in bare:
@@ -245,7 +245,7 @@ def _runs_on(pod: Pod, node: Node) -> bool:
     )
 
 
-def _daemon_node(manifest: Manifest) -> str:
+def daemon_node(manifest: Manifest) -> str:
     """The node that a DaemonSet's pod is on, or is pinned to."""
     if node := manifest.spec.get("nodeName"):
         return str(node)

@@ -106,7 +106,7 @@ def _read_file(path: str | Path, inventory: Inventory, *, named: bool) -> bool:
 
 def take_document(document: Cursor, inventory: Inventory) -> None:
     for kind, at in _objects(document, inventory):
-        _take(kind, at, inventory)
+        take_object(kind, at, inventory)
 
 
 def cursor_at(name: str, line: int, value: object) -> Cursor:
@@ -178,7 +178,7 @@ def _label(kind: str, at: Cursor) -> str:
     return printable(f"{kind}.{_group(at)}" if kind in KINDS else kind)
 
 
-def _take(kind: str, at: Cursor, inventory: Inventory) -> None:
+def take_object(kind: str, at: Cursor, inventory: Inventory) -> None:
     if kind not in KINDS and kind.lower() in _KIND_BY_LOWER:
         raise at["kind"].error(unknown("kind", kind, KINDS))
     # A slip such as `apiVersion: v1` on a Deployment names no other group, so the kind is clear.

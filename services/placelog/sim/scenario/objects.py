@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from placelog.inputs.documents import Cursor
 from placelog.inputs.shapes import unknown
 from placelog.inputs.text import printable
-from placelog.sim.load.files import Inventory, _objects, _take
+from placelog.sim.load.files import Inventory, take_document, take_object
 from placelog.sim.load.kinds import KINDS
 from placelog.sim.load.manifest import CLUSTER_SCOPED, Json, Manifest
 from placelog.sim.scenario.patches import patched
@@ -20,12 +20,6 @@ def owner_of(manifest: Manifest) -> tuple[str, str]:
     """The controlling owner's kind and key."""
     owner: Json = next((one for one in manifest.meta.get("ownerReferences", ()) if one.get("controller")), {})
     return owner.get("kind", ""), f"{manifest.namespace}/{owner.get('name', '')}"
-
-
-def add_documents(documents: list[Cursor], inventory: Inventory) -> None:
-    for document in documents:
-        for kind, at in _objects(document, inventory):
-            _take(kind, at, inventory)
 
 
 @dataclass
@@ -67,7 +61,7 @@ class Objects(Inventory):
             at = at.holding(at.value | {"metadata": meta.value | {"name": f"{stem}{len(self.written)}"}})
         if not at.value:
             raise at.error("must not be empty")
-        add_documents([at], read)
+        take_document(at, read)
         if read.moment or read.scheduler_config or read.replaced:
             raise at.error("must be one Kubernetes object, or a List of different ones")
         if read.passed_over:
@@ -97,7 +91,7 @@ class Objects(Inventory):
         before: Json = (self.written.get(uid) or old.body) | {"kind": old.kind}
         at, read = operation["patch"].holding(patched(before, operation)), Inventory()
         if at["kind"].value == old.kind:
-            _take(old.kind, at, read)
+            take_object(old.kind, at, read)
         if (new := read.objects.get((old.kind, old.key))) is None:
             raise at.error("may not change the kind, API group, name or namespace")
         if old.kind == "Pod":

@@ -99,7 +99,6 @@ class Step:
 
 @dataclass(frozen=True)
 class Scenario:
-    at: Cursor
     steps: list[Step]
     is_done: bool
     notes: list[str]
@@ -141,7 +140,7 @@ def read_scenario(at: Cursor) -> Scenario:
     if spec["controllers"].value:
         notes.append("spec.controllers has no effect: the scheduler and the workload controllers always run")
     steps = [Step(number, operations[number], expectations[number]) for number in numbers]
-    return Scenario(at, steps, bool(done), notes)
+    return Scenario(steps, bool(done), notes)
 
 
 def _operations(at: Cursor) -> defaultdict[int, list[Operation]]:

@@ -6,16 +6,17 @@ from pathlib import Path
 
 from placelog.inputs.documents import parse_documents
 from placelog.runtime.errors import BadInput
-from placelog.sim.load.files import Inventory, read_files
+from placelog.sim.load.files import Inventory, read_files, take_document
 from placelog.sim.load.manifest import private_copy
 from placelog.sim.load.nodes import add_nodes
-from placelog.sim.scenario.objects import Objects, add_documents
+from placelog.sim.scenario.objects import Objects
 
 
 def load_start(paths: Sequence[str | Path] = (), nodes: Sequence[str] = (), text: str = "") -> Inventory:
     """`text` is a Simulator's startingState."""
     inventory = read_files(paths)
-    add_documents(parse_documents(text, "startingState"), inventory)
+    for document in parse_documents(text, "startingState"):
+        take_document(document, inventory)
     if inventory.moment is not None:
         raise BadInput("a scenario starts from manifests or a kubectl dump, and not from placelog export --cluster-at")
     if inventory.scheduler_config is not None:

@@ -16,8 +16,8 @@ from placelog.model.storage import PersistentVolumeClaim
 from placelog.sim.load import volumes
 from placelog.sim.load.admission import Admission
 from placelog.sim.load.budgets import budget_view
-from placelog.sim.load.cluster import _namespaces
-from placelog.sim.load.controllers import WORKLOADS, Controllers, _daemon_node
+from placelog.sim.load.cluster import namespace_views
+from placelog.sim.load.controllers import WORKLOADS, Controllers, daemon_node
 from placelog.sim.load.manifest import Manifest, private_copy
 from placelog.sim.load.nodes import DEFAULT_PODS
 from placelog.sim.scenario import controllers
@@ -105,7 +105,7 @@ class World:
 
     def _other_views(self) -> Iterator[AnyView]:
         objects = self.objects
-        yield from _namespaces(objects, set())
+        yield from namespace_views(objects, set())
         yield from self.nodes.values()
         yield from map(self._view, objects.of(*_PLAIN_KINDS))
         noted = len(objects.notes)
@@ -180,7 +180,7 @@ class World:
         if manifest.kind == "Node":
             pods = self.objects.of("Pod")
             pinned = (pod for pod in pods if pod.spec.get("nodeName") or owner_of(pod)[0] == "DaemonSet")
-            return [pod for pod in pinned if _daemon_node(pod) == manifest.name]
+            return [pod for pod in pinned if daemon_node(pod) == manifest.name]
         if manifest.kind == CLAIM:
             provisioned = self.objects.find(VOLUME, f"pvc-{manifest.meta['uid']}")
             return [provisioned] if provisioned else []
