@@ -90,6 +90,9 @@ def test_the_webhook_leaves_alone_what_is_not_ours():
     assert patch_for(pod("p", scheduler="default-scheduler")) == {}
     assert patch_for(pod("p", scheduler="other"), True) == {}
     assert patch_for(pod("p", node="n1"), True) == {}
+    restored = pod("p")
+    restored["metadata"]["annotations"] = {"placelog.io/defaulted": "Recreated from pod 1 as it was"}
+    assert patch_for(restored) == {}
 
 
 @pytest.mark.parametrize(("namespace", "scheduler"), [("lab", "picky"), ("shop", "placelog")])

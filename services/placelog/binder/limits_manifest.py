@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterator
 
-from placelog.model.limits import DefaultLimit, Manifest, changed_resources, changes_for, describe
+from placelog.model.limits import RECREATED_NOTE, DefaultLimit, Manifest, changed_resources, changes_for, describe
 from placelog.model.pod import DEFAULTED_ANNOTATION
 
 _KEPT_METADATA = ("name", "generateName", "namespace", "labels", "annotations", "ownerReferences")
@@ -34,7 +34,7 @@ def creatable(pod: Manifest) -> Manifest:
 
 def with_limits(manifest: Manifest, old_uid: str, defaults: tuple[DefaultLimit, ...]) -> Manifest:
     changes = changes_for(manifest["spec"], defaults)
-    new = with_note(manifest, f"Recreated from pod {old_uid}: {describe(changes)}")
+    new = with_note(manifest, f"{RECREATED_NOTE} {old_uid}: {describe(changes)}")
     for (group, place), resources in changed_resources(manifest["spec"], changes).items():
         new["spec"][group][place]["resources"] = resources
     return new

@@ -16,7 +16,7 @@ from placelog.binder.limits_copies import MAX_MANIFEST_BYTES, Copies, Copy
 from placelog.binder.limits_manifest import creatable, note_of, obstacle, with_limits, with_note
 from placelog.binder.limits_requests import Refused, call, read_pod
 from placelog.model.commands import Command
-from placelog.model.limits import Manifest
+from placelog.model.limits import RECREATED_NOTE, Manifest
 
 
 class Unsuited(Exception):
@@ -88,7 +88,7 @@ class Recreator:
             except Refused as refusal:
                 if refusal.status == 409 or refusal.namespace_gone:
                     raise
-                note = f"Recreated from pod {command.uid} as it was, without default limits: {refusal}"
+                note = f"{RECREATED_NOTE} {command.uid} as it was, without default limits: {refusal}"
                 await self._post(command, with_note(copy.manifest, note), limited=False)
         except Refused as refusal:
             if refusal.status == 409:  # the name is taken, or a quota was being updated: look again

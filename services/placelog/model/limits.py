@@ -9,6 +9,7 @@ from placelog.model.quantity import format_amount, to_units
 
 Manifest: TypeAlias = dict[str, Any]
 
+RECREATED_NOTE = "Recreated from pod"
 _MOST_DESCRIBED = 8
 
 

@@ -6,7 +6,7 @@ import logging
 import msgspec
 
 from placelog.model.config import Config, Profile
-from placelog.model.limits import Manifest, changed_resources, changes_for, describe
+from placelog.model.limits import RECREATED_NOTE, Manifest, changed_resources, changes_for, describe
 from placelog.model.pod import DEFAULTED_ANNOTATION
 
 logger = logging.getLogger("placelog.webhook")
@@ -45,6 +45,9 @@ def _patch(request: Manifest, config: Config, opted_in: bool) -> list[Manifest]:
     spec = pod["spec"]
     if spec.get("nodeName") or len(spec["containers"]) + len(spec.get("initContainers") or ()) > MAX_CONTAINERS:
         return []
+    annotations = pod["metadata"].get("annotations") or {}
+    if annotations.get(DEFAULTED_ANNOTATION, "").startswith(RECREATED_NOTE):
+        return []  # it has its limits, or was refused with them and must now come back without
     scheduler = spec.get("schedulerName") or _DEFAULT_SCHEDULER
     profile = _profile(config, request["namespace"], scheduler, opted_in)
     if profile is None:
@@ -57,7 +60,7 @@ def _patch(request: Manifest, config: Config, opted_in: bool) -> list[Manifest]:
         changed = changed_resources(spec, changes)
         patch += [_add(f"/spec/{group}/{place}/resources", resources) for (group, place), resources in changed.items()]
         said.append(describe(changes))
-    return [*patch, _annotation(pod["metadata"].get("annotations") or {}, said)] if patch else []
+    return [*patch, _annotation(annotations, said)] if patch else []
 
 
 def _profile(config: Config, namespace: str, scheduler: str, opted_in: bool) -> Profile | None:
