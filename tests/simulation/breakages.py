@@ -35,7 +35,7 @@ def decides_during_a_sync():
 
 
 def decides_when_stale():
-    return wrap(Feed, "trouble", lambda real, feed, kind, now_ms, _: real(feed, kind, now_ms, 10**6))
+    return wrap(Feed, "trouble", lambda real, feed, kind, now_ms, _, *rest: real(feed, kind, now_ms, 10**6, *rest))
 
 
 def overlooks_lost_facts():
@@ -141,18 +141,18 @@ def overlooks_a_restore():
 # A seed that was seen to catch it, to spare the search, and the invariants that may be the first to notice.
 BREAKAGES = {
     decides_during_a_sync: (1, {PARTIAL}),
-    decides_when_stale: (31, {PARTIAL}),
-    overlooks_lost_facts: (8, {PARTIAL}),
-    leads_before_catching_up: (17, {PARTIAL}),
-    hands_out_commands_before_the_commit: (4, {UNRECORDED}),
-    binders_share_an_epoch: (6, {LEAKED}),
-    commits_without_compare_and_set: (3, {"no service fails", "the simulation runs", DIVERGED, OVERFILLED}),
-    binds_by_name_alone: (31, {UNRECORDED}),
-    takes_a_conflict_for_a_refusal: (35, {DIVERGED}),
-    patches_without_preconditions: (42, {"no bound pod is marked unschedulable"}),
-    takes_a_timeout_for_a_refusal: (35, {DIVERGED}),
-    withdraws_claimed_commands: (9, {DIVERGED, OVERFILLED}),
-    frees_room_while_a_binding_is_retried: (51, {DIVERGED, OVERFILLED}),
-    keeps_room_after_a_refusal: (1, {LEAKED}),
-    overlooks_a_restore: (35, {PARTIAL}),
+    decides_when_stale: (4, {PARTIAL}),
+    overlooks_lost_facts: (18, {PARTIAL}),
+    leads_before_catching_up: (2, {PARTIAL}),
+    hands_out_commands_before_the_commit: (12, {UNRECORDED}),
+    binders_share_an_epoch: (12, {LEAKED}),
+    commits_without_compare_and_set: (4, {"no service fails", "the simulation runs", DIVERGED, OVERFILLED}),
+    binds_by_name_alone: (54, {UNRECORDED}),
+    takes_a_conflict_for_a_refusal: (4, {DIVERGED}),
+    patches_without_preconditions: (215, {"no bound pod is marked unschedulable"}),
+    takes_a_timeout_for_a_refusal: (53, {DIVERGED}),
+    withdraws_claimed_commands: (38, {DIVERGED, OVERFILLED}),
+    frees_room_while_a_binding_is_retried: (4, {DIVERGED, OVERFILLED}),
+    keeps_room_after_a_refusal: (3, {LEAKED}),
+    overlooks_a_restore: (351, {PARTIAL}),
 }
