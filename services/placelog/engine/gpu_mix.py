@@ -26,25 +26,30 @@ def leading_bits(number: int, bits: int) -> int:
 
 
 class Tally(Generic[K]):
-    """Counts, read to two significant bits so that the tables made from them are seldom made again."""
+    """Counts, read to a few significant bits so that the tables made from them are seldom made again."""
 
     def __init__(self) -> None:
         self._counts: dict[K, int] = {}
-        self._rounded: tuple[tuple[K, int], ...] | None = ()
+        self._rounded: dict[int, tuple[tuple[K, int], ...]] = {}  # by bits
+        self.total = 0
 
     def copy(self) -> "Tally[K]":
         twin = copy.copy(self)
-        twin._counts = dict(self._counts)
+        twin._counts, twin._rounded = dict(self._counts), dict(self._rounded)
         return twin
 
     def add(self, key: K, sign: int) -> None:
         before = self._counts.pop(key, 0)
         if before + sign:
             self._counts[key] = before + sign
-        if leading_bits(before, 2) != leading_bits(before + sign, 2):
-            self._rounded = None
+        self.total += sign
+        for bits in list(self._rounded):
+            if leading_bits(before, bits) != leading_bits(before + sign, bits):
+                del self._rounded[bits]
 
-    def rounded(self) -> tuple[tuple[K, int], ...]:
-        if self._rounded is None:
-            self._rounded = tuple(sorted([(key, leading_bits(count, 2)) for key, count in self._counts.items()]))
-        return self._rounded
+    def rounded(self, bits: int) -> tuple[tuple[K, int], ...]:
+        if bits not in self._rounded:
+            self._rounded[bits] = tuple(
+                sorted([(key, leading_bits(count, bits)) for key, count in self._counts.items()])
+            )
+        return self._rounded[bits]

@@ -16,6 +16,7 @@ from placelog.model.gpu import MAX_DEVICES, WHOLE, GpuNeed
 
 _TYPICAL_PERCENT = 95
 _MOST_TYPICAL = 256
+_COUNT_BITS = 6  # FGD's coarse score is sensitive to its weights: with 2 bits it loses half a point
 _ALL = 2**16  # the weight of all typical pods together
 
 
@@ -67,7 +68,8 @@ class _Typical(NamedTuple):
 
 
 @lru_cache(maxsize=8)
-def _typical(shapes: tuple[tuple[Shape, int], ...], models: tuple[str, ...]) -> _Typical:
+def _typical(shapes: tuple[tuple[Shape, int], ...], models: tuple[str, ...], percent: int) -> _Typical:
+    """`percent` of all pods use GPUs. To the others, every free GPU is a fragment."""
     counts: Counter[Shape] = Counter()
     for shape, count in shapes:
         counts[shape._replace(memory=0)] += count
@@ -86,7 +88,8 @@ def _typical(shapes: tuple[tuple[Shape, int], ...], models: tuple[str, ...]) -> 
         column = sizes.index(shape.size.milli) + 1 if alone else min(shape.size.devices, MAX_DEVICES)
         for index, model in enumerate(models):
             if accepts(model):
-                (single if alone else several)[index, cpus.index(shape.cpu) + 1, column] += count * _ALL // covered
+                weight = count * _ALL * percent // (100 * covered)
+                (single if alone else several)[index, cpus.index(shape.cpu) + 1, column] += weight
     bracket = np.array(sizes, np.int64).searchsorted(np.arange(WHOLE + 1), "right")
     return _Typical(np.array(cpus, np.int64), bracket, single.cumsum(1).cumsum(2), several.cumsum(1).cumsum(2))
 
@@ -102,7 +105,9 @@ class FGD:
 
     def __init__(self, offer: Offer) -> None:
         self._free = offer.free
-        self._typical = typical = _typical(offer.devices.shapes.rounded(), offer.devices.models)
+        shapes, pods = offer.devices.shapes, offer.ask.cluster.nodes.used("pods")[offer.devices.model[0] >= 0]
+        percent = round(100 * shapes.total / max(1, int(pods.sum())))
+        self._typical = typical = _typical(shapes.rounded(_COUNT_BITS), offer.devices.models, percent)
         models = offer.devices.model.take(offer.rows, 1) % len(typical.single)
         before, after = typical.cpus.searchsorted(offer.spare("cpu"), "right")
         self._lines = models * (len(typical.cpus) + 1) + after

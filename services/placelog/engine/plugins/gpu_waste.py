@@ -19,6 +19,7 @@ from placelog.model.gpu import MAX_DEVICES, WHOLE
 
 _STEP = 10  # thousandths in one level of the table of remainders
 _LEVELS = WHOLE // _STEP
+_COUNT_BITS = 2
 _FINE = 16  # costs are in sixteenths of a thousandth
 # The chance, with each pod, that no more will come for a remainder; and what equal remainders add by competing.
 _CLOSING = 0.002
@@ -112,7 +113,7 @@ def _appetites(shapes: tuple[tuple[Shape, int], ...]) -> tuple[_Appetite, _Appet
 class LeastWaste:
     def __init__(self, offer: Offer) -> None:
         self._offer = offer
-        self._sizes = sizes = _size_tables(offer.devices.sizes.rounded())
+        self._sizes = sizes = _size_tables(offer.devices.sizes.rounded(_COUNT_BITS))
         stock = np.bincount(offer.devices.free.ravel(), minlength=WHOLE + 1)
         alike = np.append(stock[:WHOLE].reshape(_LEVELS, _STEP).sum(1), 0)
         closing = _CLOSING + _COMPETITION * alike / (stock[WHOLE] + _FEW_WHOLE)
@@ -131,7 +132,7 @@ class LeastWaste:
 
     def node_costs(self, after: Column) -> Column:
         offer = self._offer
-        cpu, memory = _appetites(offer.devices.shapes.rounded())
+        cpu, memory = _appetites(offer.devices.shapes.rounded(_COUNT_BITS))
         gpu = np.array([offer.free.sum(0), after.sum(0)], np.float64)
         spare_cpu, spare_memory = offer.spare("cpu").astype(np.float64), offer.spare("memory").astype(np.float64)
         unfed = (cpu.unfed(spare_cpu, gpu) + memory.unfed(spare_memory, gpu)) * _UNFED
