@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 from deploy.values_schema import values_schema
+from placelog.inputs.config import config_schema
 from placelog.stack import tool
 
 DEPLOY = Path(__file__).resolve().parent
@@ -32,8 +33,7 @@ metadata:
 
 def chart_files():
     """Helm reads nothing outside the chart, so it holds copies of the config's schema and of the alert rules."""
-    config_schema = json.loads((DEPLOY.parent / "schemas" / "config.schema.json").read_text())
-    yield CHART / "values.schema.json", json.dumps(values_schema(config_schema), indent=1) + "\n"
+    yield CHART / "values.schema.json", json.dumps(values_schema(config_schema()), indent=1) + "\n"
     yield CHART / "files" / "alerts.yaml", (DEPLOY / "alerts.yaml").read_text()
 
 

@@ -56,7 +56,9 @@ _SHARED = {
 
 def values_schema(config_schema):
     secret, files = shared("secretKey"), shared("files")
-    components = ("run", "watcher", "decider", "binder", "api", "handover")
+    components = ("run", "watcher", "decider", "binder", "api", "handover", "webhook", "extender", "scaler", "operator")
+    egress = list_of(record(to=shared("peers"), ports=list_of(OBJECT)))
+    tls, namespace = {"certManager": BOOLEAN, "secret": NAME_OR_EMPTY}, text("|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
     schema = record(
         "size",
         "cluster",
@@ -73,7 +75,24 @@ def values_schema(config_schema):
         cluster=text(_LABEL),
         retain=text("|[1-9][0-9]{0,4}[hdw]"),
         config={key: value for key, value in config_schema.items() if key != "$schema"},
-        features=complete(preemption=BOOLEAN, volumes=BOOLEAN),
+        # No key added since 0.1.0 is required, as `helm upgrade --reuse-values` brings no new defaults.
+        configFiles=record(extenders=files, load=files),
+        features=record(
+            "preemption",
+            "volumes",
+            **dict.fromkeys(("preemption", "volumes", "resizePods", "recreatePods", "gpus"), BOOLEAN),
+        ),
+        webhook=record(enabled=BOOLEAN, tls=record(**tls, ca=STRING), onlyFrom=shared("peers")),
+        extender=record(enabled=BOOLEAN, allPlugins=BOOLEAN, tls=record(**tls), onlyFrom=shared("peers")),
+        scaler=record(enabled=BOOLEAN, namespace=namespace),
+        operator=record(
+            enabled=BOOLEAN,
+            namespace=namespace,
+            everyNamespace=BOOLEAN,
+            crdKubeconfigSecret=secret,
+            allowImages=list_of(text(r"\S+")),
+        ),
+        pluginModules=list_of(text("[A-Za-z_][A-Za-z0-9_.]*")),
         # URLs are checked in the template, as a complaint from here would quote a password.
         kafka=record(url=STRING, urlSecret=secret, files=files),
         postgres=record(
@@ -108,7 +127,9 @@ def values_schema(config_schema):
             enabled=BOOLEAN,
             metricsFrom=shared("peers"),
             apiFrom=shared("peers"),
-            egress=list_of(record(to=shared("peers"), ports=list_of(OBJECT))),
+            egress=egress,
+            extendersEgress=egress,
+            loadEgress=egress,
         ),
         monitoring=record(podMonitor=BOOLEAN, rules=BOOLEAN, labels=map_of(STRING)),
         **{"global": OBJECT},  # Helm adds it to a subchart's values

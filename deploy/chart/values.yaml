@@ -18,12 +18,51 @@ cluster: default
 # History older than this is pruned. Empty keeps all of it.
 retain: 30d
 # In placelog's own format (docs/config.md). A change is reread without a restart.
+# Its extenders and load bring the rights to read that they need. If it holds a key or a password, it is kept in a Secret.
 config: {}
+# Secrets and ConfigMaps with the files that the config names, such as [{secret: {name: extender-tls}}].
+configFiles:
+  extenders: [] # mounted in /etc/placelog/extenders, in the binder
+  load: [] # mounted in /etc/placelog/load, in the watcher
 
-# Each adds rights to the binder and to the handover's kube-scheduler.
+# Each adds rights to the binder, and the first two to the handover's kube-scheduler.
 features:
   preemption: true # delete pods
   volumes: true # patch volumes and claims; without it, a pod whose claim waits for a node stays pending
+  resizePods: false # patch pods/resize; config.defaultLimits needs it
+  recreatePods: false # create any pod, which is close to being the cluster's administrator, and read our own Secrets
+  gpus: false # patch nodes and pods; config.gpus needs it
+
+# Gives new pods config.defaultLimits, and our scheduler's name in namespaces labelled placelog.io/schedule=true.
+webhook:
+  enabled: false
+  tls: # by default Helm makes the certificate, and keeps it across upgrades
+    certManager: false
+    secret: "" # a kubernetes.io/tls Secret of your own
+    ca: "" # its authority as PEM, if Helm cannot read ca.crt from it
+  onlyFrom: [] # NetworkPolicy peers; empty admits any address
+
+# Serves the config's policy to a stock kube-scheduler. One pod, with a claim of its own as in `storage`.
+extender:
+  enabled: false
+  allPlugins: false
+  tls: # by default Helm makes the serving and client certificates, and keeps them across upgrades
+    certManager: false
+    secret: "" # with tls.crt, tls.key, and the clients' authority in ca.crt
+  onlyFrom: []
+
+# Has the autoscaler add the nodes that the policy needs; config.scaleUp needs it.
+scaler:
+  enabled: false
+  namespace: "" # an existing one for the placeholders; if empty, the chart makes NAMESPACE-placeholders
+
+# Runs Simulators and Scenarios.
+operator:
+  enabled: false
+  namespace: "" # an existing one for the sandboxes; if empty, the chart makes NAMESPACE-sandboxes
+  everyNamespace: false # run each beside its Simulator instead, with the right to create any pod
+  crdKubeconfigSecret: {} # {name, key}: keep the CRDs on that other API server
+  allowImages: [] # patterns of the images that a Simulator may name
 
 # For size full. Give url or urlSecret. A URL that holds a password must come from a Secret.
 kafka:
@@ -37,7 +76,7 @@ postgres:
   readerUrlSecret: {} # for the API, which needs only SELECT
   files: [] # mounted in /etc/placelog/postgres
 
-# Of each service, for size full.
+# Of each service in size full, and of the webhook.
 replicas: 2
 
 # For sizes shadow and single. The claim outlives `helm uninstall`. It must not be a network file system.
@@ -63,6 +102,8 @@ handover:
 
 # Volumes to mount in /plugins/NAME and put on PYTHONPATH, such as [{name: ours, configMap: {name: our-plugins}}].
 plugins: []
+# Modules that a replay or a what-if question may import, beside those that the config names.
+pluginModules: []
 
 logLevel: info
 logFormat: json
@@ -87,6 +128,18 @@ resources:
     limits: {memory: 3Gi}
   handover:
     requests: {cpu: 200m, memory: 256Mi}
+  webhook:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 256Mi}
+  extender: # a watcher and a decider
+    requests: {cpu: 500m, memory: 1Gi}
+    limits: {memory: 3Gi}
+  scaler: # it holds the decider's state
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {memory: 2Gi}
+  operator:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
 
 # If empty, the chart makes a class just below the system's. A shadow gets none, so that it evicts nothing.
 priorityClassName: ""
@@ -106,6 +159,9 @@ networkPolicy:
   apiFrom: [{namespaceSelector: {}}]
   # If given, only DNS and these egress rules are allowed: cover the API server, Kafka and Postgres.
   egress: []
+  # Added to those, for the binder to reach extenders and the watcher to reach Prometheus.
+  extendersEgress: []
+  loadEgress: []
 
 # These need the Prometheus Operator.
 monitoring:

@@ -32,10 +32,27 @@ EVERYTHING = SIZES["full"] | {
     "podIds": {"runAsUser": 1000680000, "runAsGroup": None, "fsGroup": None},
     "networkPolicy": {"metricsFrom": [], "egress": [{"to": [{"ipBlock": {"cidr": "10.0.0.0/8"}}]}]},
 }
+PROMETHEUS = {"url": "https://127.0.0.1:9090", "tokenFile": "/etc/placelog/load/token"}
+# Every switch but shared GPUs, which the extender cannot serve.
+SWITCHED_ON = {
+    "features": {"resizePods": True, "recreatePods": True},
+    **{name: {"enabled": True} for name in ("webhook", "extender", "scaler", "operator")},
+    "configFiles": {"extenders": [{"secret": {"name": "client"}}], "load": [{"secret": {"name": "prometheus"}}]},
+    "config": {
+        "defaultLimits": {"cpu": "1000m"},
+        "plugins": [{"filter": "team_rules:same_team"}],
+        "load": {"prometheus": PROMETHEUS, "metrics": {"cpu": {"spread": True}, "net": {"query": "up"}}},
+        "extenders": [
+            {"urlPrefix": "https://127.0.0.1:1", "filterVerb": "filter", "preemptVerb": "preempt"},
+            {"urlPrefix": "https://me:hunter2@127.0.0.1:2", "preemptVerb": "preempt"},
+        ],
+        "scaleUp": {"nodeGroups": [{"name": "a", "labels": {"pool": "a"}}], "provisioningRequests": True},
+    },
+}
 
 
-def helm(*args, values=None, check=True):
-    command = [tool("helm"), *args, CHART, f"--namespace={NAMESPACE}", *(["--values=-"] if values else [])]
+def helm(*args, values=None, check=True, chart=CHART):
+    command = [tool("helm"), *args, chart, f"--namespace={NAMESPACE}", *(["--values=-"] if values else [])]
     environment = {key: value for key, value in clean_environment().items() if not key.startswith("HELM_")}
     done = subprocess.run(command, input=json.dumps(values), env=environment, capture_output=True, text=True)
     assert not check or done.returncode == 0, done.stdout + done.stderr

@@ -27,10 +27,14 @@ DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments"
 
 
 class Pod:
+    """One container of a pod."""
+
     def __init__(self, apiserver, kube, directory, spec):
         self._apiserver, self._kube, self._directory, self.spec = apiserver, kube, directory, spec
         (self._container,) = spec["containers"]
-        self._ports = {port["name"]: (str(port["containerPort"]), free_port()) for port in self._container["ports"]}
+        self._ports = {
+            port["name"]: (str(port["containerPort"]), free_port()) for port in self._container.get("ports", ())
+        }
         self._kubeconfig = apiserver.kubeconfig_for(kube.token_for(spec["serviceAccountName"], NAMESPACE))
         self._mounts = {}
         # Stands for the read-only root, so it must stay empty.
@@ -57,7 +61,7 @@ class Pod:
         """As a kubelet does: write a new directory, then swap one link."""
         mounts = {mount["name"]: self._mounts[mount["mountPath"]] for mount in self._container["volumeMounts"]}
         for volume in self.spec["volumes"]:
-            if files := self._files(volume):
+            if volume["name"] in mounts and (files := self._files(volume)):
                 mount = mounts[volume["name"]]
                 version = Path(tempfile.mkdtemp(prefix="..", dir=mount))
                 for name, content in files.items():
@@ -66,6 +70,9 @@ class Pod:
                         (mount / name).symlink_to(f"..data/{name}")
                 (mount / "..next").symlink_to(version.name)
                 os.replace(mount / "..next", mount / "..data")
+
+    def port(self, name):
+        return self._ports[name][1]
 
     def get(self, port, path, scheme="HTTP", token=""):
         """The status and the body; status 0 while nothing listens."""
@@ -86,10 +93,10 @@ class Pod:
         probes = [self._container[f"{kind}Probe"]["httpGet"] for kind in ("startup", "liveness", "readiness")]
         return all(self.get(probe["port"], probe["path"], probe["scheme"])[0] == 200 for probe in probes)
 
-    def exec(self, *args):
+    def exec(self, *args, check=True):
         """As `kubectl exec POD -- placelog ARGS`."""
         done = subprocess.run([*self._program, *args], env=self.env, cwd=self.root, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
+        assert not check or done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 
     def log(self):
@@ -110,7 +117,7 @@ class Pod:
 
     def _with_credentials(self, content):
         if "kind: KubeSchedulerConfiguration" not in content:
-            return content
+            return re.sub(r"/etc/placelog/\w+", lambda found: str(self._mounts.get(found[0], found[0])), content)
         return yaml.safe_dump(yaml.safe_load(content) | {"clientConnection": {"kubeconfig": str(self._kubeconfig)}})
 
     def _value(self, variable):
@@ -130,7 +137,7 @@ class Pod:
 
 
 class Pods(dict):
-    """By Deployment's name. One replica of each runs."""
+    """By Deployment's name, with that of any second container after a dot. One replica of each runs."""
 
     def __init__(self, apiserver, kube, directory):
         self._apiserver, self._kube, self._directory = apiserver, kube, directory
@@ -151,7 +158,12 @@ class Pods(dict):
     def reconcile(self):
         """Stop, start and update pods to match the Deployments."""
         deployments = [one for one in self._kube.list(DEPLOYMENTS) if one["spec"]["replicas"]]
-        wanted = {one["metadata"]["name"]: one["spec"]["template"]["spec"] for one in deployments}
+        specs = {one["metadata"]["name"]: one["spec"]["template"]["spec"] for one in deployments}
+        wanted = {
+            f"{name}.{container['name']}" if place else name: spec | {"containers": [container]}
+            for name, spec in specs.items()
+            for place, container in enumerate(spec["containers"])
+        }
         stopping = [self.pop(name) for name in list(self) if self[name].spec != wanted.get(name)]
         for pod in stopping:
             pod.process.terminate()

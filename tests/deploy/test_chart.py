@@ -5,7 +5,7 @@ import yaml
 
 from deploy.render import CHART, DEPLOY, SIZES, chart_files, manifests
 from placelog.ops.rights import grants
-from tests.deploy.charts import EVERYTHING, NAMESPACE, PLAIN_STORES, helm, of_kind, render
+from tests.deploy.charts import EVERYTHING, NAMESPACE, PLAIN_STORES, SWITCHED_ON, helm, of_kind, render
 
 API_RIGHTS = grants("api")
 FULL = {"size": "full", **PLAIN_STORES}
@@ -154,6 +154,16 @@ def test_the_operator_s_objects_carry_the_alerts_and_find_the_pods():
         ({"schedulerName": "default-scheduler"}, "only a shadow"),
         ({"schedulerName": "a", "config": {"profiles": [{"schedulerName": "b"}]}}, "none of config.profiles"),
         ({"features": {"preemption": False}, "config": {"preemption": True}}, "needs features.preemption"),
+        ({"config": {"defaultLimits": {"cpu": "1"}}}, "needs features.resizePods"),
+        ({"config": {"profiles": [{"gpus": {}}]}}, "needs features.gpus"),
+        ({"config": {"scaleUp": SWITCHED_ON["config"]["scaleUp"]}}, "needs scaler.enabled"),
+        (SWITCHED_ON | {"configFiles": {}}, "needs configFiles.load"),
+        ({"config": {"gpus": {}}, "features": {"gpus": True}, "extender": {"enabled": True}}, "cannot serve"),
+        ({"size": "shadow", "webhook": {"enabled": True}}, "a shadow changes nothing"),
+        ({"webhook": {"enabled": True, "tls": {"secret": "ours"}}}, "webhook.tls.ca is needed"),
+        ({"webhook": {"tls": {"secret": "ours", "ca": "hunter2"}}}, "holds PEM certificates"),
+        ({"extender": {"tls": {"secret": "ours", "certManager": True}}}, "not both"),
+        ({"operator": {"everyNamespace": True, "namespace": "a"}}, "operator.everyNamespace goes with neither"),
     ],
 )
 def test_a_mistake_is_refused_by_name(values, complaint):

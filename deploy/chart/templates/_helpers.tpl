@@ -35,8 +35,9 @@ labels:
 {{- if ne .Values.size "full" -}}
 run
 {{- else -}}
-watcher decider binder{{ if ne .Values.api.access "none" }} api{{ end }}
+watcher decider binder{{ if ne .Values.api.access "none" }} api{{ end }}{{ if (.Values.scaler).enabled }} scaler{{ end }}
 {{- end -}}
+{{- range list "webhook" "extender" "operator" }}{{ if (get $.Values . | default dict).enabled }} {{ . }}{{ end }}{{ end -}}
 {{- end -}}
 
 {{/* These three give "true" or nothing. */}}
@@ -57,6 +58,9 @@ watcher decider binder{{ if ne .Values.api.access "none" }} api{{ end }}
 {{- $config := deepCopy .Values.config -}}
 {{- if not (hasKey $config "schedulerName") }}{{ $_ := set $config "schedulerName" $name }}{{ end -}}
 {{- if not .Values.features.preemption }}{{ $_ := set $config "preemption" false }}{{ end -}}
+{{- if and (.Values.scaler).enabled $config.scaleUp (not $config.scaleUp.priorityClassName) -}}
+  {{- $_ := set $config.scaleUp "priorityClassName" (include "placelog.clusterNameOf" (list . "placeholder")) -}}
+{{- end -}}
 {{- toYaml $config -}}
 {{- end -}}
 
@@ -72,11 +76,21 @@ watcher decider binder{{ if ne .Values.api.access "none" }} api{{ end }}
 {{- dict "list" $profiles | toJson -}}
 {{- end -}}
 
+{{- define "placelog.restrictedNamespace" }}
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: {{ quote . }}
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+{{- end }}
+
 {{/* What every pod's spec has. There is no schedulerName: these pods must start while placelog is down. */}}
 {{- define "placelog.podBasics" -}}
 {{- $ := first . -}}
 serviceAccountName: {{ include "placelog.nameOf" . }}
-automountServiceAccountToken: true
+automountServiceAccountToken: {{ ne (last .) "webhook" }}
 {{- /* A Service named placelog-api would otherwise set PLACELOG_API_PORT=tcp://... */}}
 enableServiceLinks: false
 {{- if include "placelog.makesPriorityClass" $ }}
@@ -117,7 +131,7 @@ resources:
   {{- get (first .).Values.resources (last .) | default dict | toYaml | nindent 2 }}
 {{- end -}}
 
-{{/* Takes (list PORT SCHEME). */}}
+{{/* Takes (list PORT SCHEME), or (list PORT READINESS_PATH SCHEME). */}}
 {{- define "placelog.probes" -}}
 startupProbe:
   httpGet: {path: /healthz, port: {{ first . }}, scheme: {{ last . }}}
@@ -130,7 +144,7 @@ livenessProbe:
   timeoutSeconds: 5
   failureThreshold: 6
 readinessProbe:
-  httpGet: {path: /readyz, port: {{ first . }}, scheme: {{ last . }}}
+  httpGet: {path: {{ eq (len .) 3 | ternary (index . 1) "/readyz" }}, port: {{ first . }}, scheme: {{ last . }}}
   periodSeconds: 5
   timeoutSeconds: 5
 {{- end -}}

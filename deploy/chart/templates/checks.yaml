@@ -43,3 +43,44 @@
 {{- if and .Values.schedulerName (not (has .Values.schedulerName $names)) -}}
   {{- fail (printf "schedulerName %s is none of config.profiles" .Values.schedulerName) -}}
 {{- end -}}
+{{- $needs := include "placelog.needs" . | fromJson -}}
+{{- if eq .Values.size "shadow" -}}
+  {{- range list "webhook" "scaler" -}}
+    {{- if (get $.Values . | default dict).enabled -}}
+      {{- fail (printf "%s.enabled needs size single or full, as a shadow changes nothing" .) -}}
+    {{- end -}}
+  {{- end -}}
+{{- else -}}
+  {{- if and $needs.limits (not .Values.features.resizePods) -}}
+    {{- fail "config has defaultLimits, which needs features.resizePods; see also webhook.enabled and features.recreatePods" -}}
+  {{- end -}}
+  {{- if and $needs.gpus (not .Values.features.gpus) -}}
+    {{- fail "config has gpus, which needs features.gpus" -}}
+  {{- end -}}
+  {{- if and .Values.config.scaleUp (not (.Values.scaler).enabled) -}}
+    {{- fail "config has scaleUp, which needs scaler.enabled" -}}
+  {{- end -}}
+{{- end -}}
+{{- if and $needs.gpus (.Values.extender).enabled -}}
+  {{- fail "config has gpus, which extender.enabled cannot serve: devices are assigned when placelog binds" -}}
+{{- end -}}
+{{- range list "extenders" "load" -}}
+  {{- if and (contains (printf "/etc/placelog/%s/" .) (toJson $.Values.config)) (not (get ($.Values.configFiles | default dict) .)) -}}
+    {{- fail (printf "config names a file in /etc/placelog/%s, which needs configFiles.%s" . .) -}}
+  {{- end -}}
+{{- end -}}
+{{- range $name := list "webhook" "extender" -}}
+  {{- with (get $.Values $name | default dict).tls -}}
+    {{- if and .secret .certManager -}}
+      {{- fail (printf "give %s.tls.secret or %s.tls.certManager, not both" $name $name) -}}
+    {{- end -}}
+    {{- if and .ca (or (not .secret) (not (contains "BEGIN CERTIFICATE" .ca)) (contains "PRIVATE KEY" .ca)) -}}
+      {{- fail "webhook.tls.ca goes with webhook.tls.secret, and holds PEM certificates and no key" -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
+{{- with .Values.operator -}}
+  {{- if and .everyNamespace (or .namespace .crdKubeconfigSecret) -}}
+    {{- fail "operator.everyNamespace goes with neither operator.namespace nor operator.crdKubeconfigSecret" -}}
+  {{- end -}}
+{{- end -}}

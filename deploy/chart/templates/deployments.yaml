@@ -1,8 +1,7 @@
 {{- range $component := include "placelog.components" . | splitList " " }}
 {{- $it := list $ $component }}
-{{- $alone := eq $component "run" }}
+{{- $alone := has $component (list "run" "extender" "operator") }}
 {{- $places := has $component (list "run" "decider" "binder") }}
-{{- $image := $.Values.image }}
 {{- $volumes := include "placelog.volumes" $it | fromYamlArray }}
 ---
 apiVersion: apps/v1
@@ -48,33 +47,10 @@ spec:
             {{- end }}
       {{- end }}
       containers:
-        - name: placelog
-          {{- if $image.digest }}
-          image: {{ print $image.repository "@" $image.digest | quote }}
-          {{- else }}
-          image: {{ print $image.repository ":" ($image.tag | default $.Chart.AppVersion) | quote }}
-          {{- end }}
-          imagePullPolicy: {{ $image.pullPolicy }}
-          args: [{{ $component }}{{ if has $component (list "run" "decider") }}, --config=/etc/placelog/config/config.yaml{{ end }}]
-          env:
-            {{- include "placelog.env" $it | nindent 12 }}
-          ports:
-            {{- if ne $component "api" }}
-            - {name: metrics, containerPort: 9090}
-            {{- end }}
-            {{- if and (has $component (list "run" "api")) (ne $.Values.api.access "none") }}
-            - {name: api, containerPort: 8080}
-            {{- end }}
-          {{- if eq $component "api" }}
-          {{- include "placelog.probes" (list "api" (empty $.Values.api.tlsSecret | ternary "HTTP" "HTTPS")) | nindent 10 }}
-          {{- else }}
-          {{- include "placelog.probes" (list "metrics" "HTTP") | nindent 10 }}
-          {{- end }}
-          {{- include "placelog.containerBasics" $it | nindent 10 }}
-          volumeMounts:
-            {{- range $volumes }}
-            - {name: {{ .name }}, mountPath: {{ .path }}{{ if not .writable }}, readOnly: true{{ end }}}
-            {{- end }}
+        {{- include "placelog.container" $it | nindent 8 }}
+        {{- if and (eq $component "run") (include "placelog.hostsScaler" $it) }}
+        {{- include "placelog.container" (list $ "scaler") | nindent 8 }}
+        {{- end }}
       volumes:
         {{- range $volumes }}
         - name: {{ .name }}

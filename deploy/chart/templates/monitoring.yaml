@@ -17,6 +17,9 @@ spec:
       app.kubernetes.io/instance: {{ quote .Release.Name }}
   podMetricsEndpoints:
     - {port: metrics, interval: 15s}
+    {{- if and (.Values.scaler).enabled (ne .Values.size "full") }}
+    - {port: scaler-metrics, interval: 15s}
+    {{- end }}
 {{- end }}
 {{- if .Values.monitoring.rules }}
 ---

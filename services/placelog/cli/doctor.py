@@ -10,6 +10,7 @@ import typer
 from placelog.cli import options, serve
 from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_line
+from placelog.cli.scaler import PlaceholderNamespace
 from placelog.runtime.errors import BadInput
 
 if TYPE_CHECKING:
@@ -24,12 +25,14 @@ class Service(StrEnum):
     decider = "decider"
     binder = "binder"
     api = "api"
+    scaler = "scaler"
 
 
 def doctor(
     role: Annotated[
         Service | None, typer.Option("--role", envvar="PLACELOG_ROLE", help="Check this service's rights alone.")
     ] = None,
+    config: options.ConfigFile = None,
     output: options.Output = Format.table,
     scheduler_name: serve.SchedulerName = None,
     shadow: serve.Shadow = False,
@@ -40,8 +43,10 @@ def doctor(
     storage: Storage,
     leader_elect: serve.LeaderElect = True,
     lease_namespace: serve.LeaseNamespace = None,
+    placeholder_namespace: PlaceholderNamespace = None,
 ) -> None:
     """Check connections, versions, rights and the ledger. Changes nothing; exits 1 if a check fails."""
+    from placelog.inputs.config import load_config
     from placelog.kube.client import connect
     from placelog.ops.doctor.examine import Examination, Patient
     from placelog.runtime.clock import wall_ms
@@ -49,6 +54,9 @@ def doctor(
     if shadow and role is Service.binder:
         raise BadInput("a shadow has no binder: it never writes to the cluster")
     namespace = lease_namespace or serve.own_namespace()
+    # As for the services, one set of variables serves all, and the file may be absent where it is not needed.
+    optional = role in (Service.watcher, Service.binder, Service.api)
+    loaded = load_config(config) if config and (config.exists() or not optional) else None
     patient = Patient(
         *storage,
         cast("Account | None", role),
@@ -56,6 +64,8 @@ def doctor(
         leader_elect,
         namespace,
         scheduler_name or "placelog",
+        (loaded.config, loaded.local) if loaded else None,
+        placeholder_namespace or "",
     )
 
     async def examine() -> list["Check"]:

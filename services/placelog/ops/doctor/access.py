@@ -10,13 +10,22 @@ import msgspec
 
 from placelog.kube.port import Kube, Reply
 from placelog.ops.doctor.checks import Check, clock_check
-from placelog.ops.rights import Account, Feature, Rule, rules_for
+from placelog.ops.rights import Account, Feature, Need, Rule, rules_for
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import Unavailable
 
 KNOWN_MINOR = 34
 TIMEOUT_S = 10.0
-_LOSSES = {"preemption": "no pod can preempt", "volumes": "unbound claims cannot be bound"}
+_LOSSES = {
+    "preemption": "no pod can preempt",
+    "volumes": "unbound claims cannot be bound",
+    "nodeMetrics": "load goes by requests",
+    "wholeNodes": "calls to extenders that take whole nodes are slow, or fail",
+    "addedVictims": "a victim that one extender adds cannot be sent to the next",
+    "resize": "no pod is resized to its default limits",
+    "recreate": "no bare pod is recreated with its default limits",
+    "gpus": "the handshake for shared GPUs cannot be completed",
+}
 
 
 class Forbidden(Unavailable):
@@ -71,20 +80,27 @@ async def check_identity(kube: Kube, clock: Clock) -> tuple[str, Check]:
 
 
 async def check_rights(
-    kube: Kube, user: str, role: Account, without: Collection[Feature], namespace: str
+    kube: Kube,
+    user: str,
+    role: Account,
+    without: Collection[Feature],
+    namespace: str,
+    needs: Collection[Need] = (),
+    placeholder_namespace: str = "",
 ) -> list[Check]:
     """One check for each rule that is missing."""
-    name, rules = f"rights.{role}", rules_for(role, without)
+    name, rules = f"rights.{role}", rules_for(role, without, needs)
+    places = {"cluster": "", "own": namespace, "placeholders": placeholder_namespace or namespace}
     if not rules:
         return [Check(name, "ok", "it needs none")]
     try:
-        denied = await asyncio.gather(*(_denied_verbs(kube, rule, namespace) for rule in rules))
+        denied = await asyncio.gather(*(_denied_verbs(kube, rule, places[rule.scope]) for rule in rules))
     except Unavailable as error:
         return [Check(name, "failed", str(error))]
     checks = []
     for rule, verbs in zip(rules, denied, strict=True):
         if verbs:
-            scope = f"in namespace {namespace}" if rule.in_lease_namespace else "cluster-wide"
+            scope = f"in namespace {places[rule.scope]}" if places[rule.scope] else "cluster-wide"
             wanted = f'{{apiGroups: ["{rule.group}"], resources: [{rule.resource}], verbs: [{", ".join(verbs)}]}}'
             message = f"{user} lacks {wanted} {scope}"
             if rule.essential:
@@ -103,7 +119,7 @@ def _loss(rule: Rule) -> str:
 async def _denied_verbs(kube: Kube, rule: Rule, namespace: str) -> list[str]:
     resource, _, subresource = rule.resource.partition("/")
     target = {"group": rule.group, "resource": resource, "subresource": subresource}
-    if rule.in_lease_namespace:
+    if namespace:
         target["namespace"] = namespace
     denied = []
     for verb in rule.verbs:

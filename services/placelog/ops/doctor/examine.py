@@ -14,12 +14,14 @@ from placelog.ledger.restore import Restored, restore
 from placelog.ledger.sql import SqlLedger
 from placelog.ledger.tables import REVISIONS
 from placelog.log.kafka import url as kafka
+from placelog.model.config import Config
 from placelog.model.facts import Mode, Role
+from placelog.model.local import Local
 from placelog.ops.doctor import access, cluster, stores
 from placelog.ops.doctor.checks import Check, clock_check
 from placelog.ops.doctor.objects import list_all
 from placelog.ops.log_probe import LogSeen, probe_log
-from placelog.ops.rights import Account, Feature
+from placelog.ops.rights import Account, Feature, needs_of
 from placelog.ops.status import read_status
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import NotFound, PlacelogError, Unavailable
@@ -40,6 +42,8 @@ class Patient:
     leader_elect: bool
     lease_namespace: str
     scheduler_name: str  # until the ledger holds a config
+    config_file: tuple[Config, Local] | None = None
+    placeholder_namespace: str = ""
 
 
 class Examination:
@@ -128,9 +132,16 @@ class Examination:
         user, clock = await access.check_identity(kube, self._clock)
         yield clock
         without: list[Feature] = [] if patient.leader_elect and self._mode == "live" else ["election"]
+        config, local = patient.config_file or (self._record[1].state.config if self._record else Config(), Local())
+        if not patient.config_file and (config.extenders or any(profile.load for profile in config.profiles)):
+            yield Check("rights.config", "skipped", "give --config to check the rights that extenders and load need")
         roles = [role for role in get_args(Role) if self._mode == "live" or role != "binder"]
+        roles += ["scaler"] if local.scale_up and self._mode == "live" else []
+        needs = needs_of(config, local)
         for role in [patient.role] if patient.role else roles:
-            for check in await access.check_rights(kube, user, role, without, patient.lease_namespace):
+            for check in await access.check_rights(
+                kube, user, role, without, patient.lease_namespace, needs, patient.placeholder_namespace
+            ):
                 yield check
         async for check in self._check_objects():
             yield check
