@@ -120,12 +120,15 @@ def _on_failure(extender: "Extender") -> str:
 
 
 def _report(loaded: "LoadedConfig", probes: list["Probe"] | None) -> Iterator[tuple[str, str]]:
+    from placelog.inputs.config import scale_up
     from placelog.inputs.config.summary import describe
 
     yield f"{loaded.source}: {loaded.format} format, digest {loaded.config.digest()}", ""
     sections = [*describe(loaded.config), *map(_extender_section, loaded.local.endpoints)]
     if sources := loaded.local.load_sources:
         sections.append(("Load samples", [(one.metric, f"{one.where}, every {one.interval_s} s") for one in sources]))
+    if loaded.local.scale_up:
+        sections.append(scale_up.describe(loaded.local.scale_up))
     for heading, rows in sections:
         yield from (("", ""), (heading, "bold"))
         width = max(len(label) for label, _ in rows)
