@@ -105,13 +105,13 @@ async def test_a_failing_extender_is_in_the_status_until_it_answers_or_is_long_u
         first, second = world.pods(2)
         world.failure = CallFailed("cannot connect")
         await world.answer(first)
-        assert await status_in(3) == "extender fast failed at filter: cannot connect"
+        assert await status_in(3) == "warning: extender fast failed at filter: cannot connect"
         world.failure = None
         await world.answer(first)
         assert await status_in(3) == ""
         world.failure = CallFailed("HTTP 500")
         await world.outcome(await world.decide(second, via="slow"))
-        assert await status_in(3) == "extender slow failed at bind: HTTP 500"
+        assert await status_in(3) == "warning: extender slow failed at bind: HTTP 500"
         assert await status_in(300) == ""
 
 

@@ -174,7 +174,10 @@ def test_the_sample_extender_and_why_prioritize_was_skipped(apiserver, kube, tmp
         assert wait_until_bound(kube, kube.create(pod("large", cpu=6))) == "dear"
         assert [path for path, _ in second.requests] == ["filter"]
         assert ours.stop("run") == 0
-    calls = ours.json("why", "default/large")["extenders"]
+    why = ours.json("why", "default/large", "--all-nodes")
+    objections = {one["node"]: [its["reason"] for its in one["objections"]] for one in why["node_table"]["nodes"]}
+    assert objections == {"dear": [], "cheap": ["Insufficient cpu"], "closed": ["node(s) were under maintenance"]}
+    calls = why["extenders"]
     assert [call["answer"] for call in calls if call["verb"] == "filter"] == [
         "passed 1 of 2 node(s)",
         "passed 1 of 1 node(s)",

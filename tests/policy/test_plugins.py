@@ -36,6 +36,8 @@ def fickle(pod, node):
 @node_filter("never")
 def fussy(pod, node):
     print("judging", pod)
+    if pod.name == "garbles":
+        raise ValueError(chr(0) + chr(0xD800))
     if pod.name == "cancels":
         raise asyncio.CancelledError
     return {"raises": lambda: 1 / 0, "exits": sys.exit, "forgets": lambda: None}.get(pod.name, lambda: True)()
@@ -84,11 +86,12 @@ def test_plugins_appear_in_the_explanation_and_see_nodes_by_name(ready):
 
 
 def test_a_plugin_that_breaks_fails_only_that_pod(ready, capsys):
-    pods = [pod(name) for name in ("raises", "exits", "cancels", "forgets", "fine")]
+    pods = [pod(name) for name in ("raises", "exits", "cancels", "garbles", "forgets", "fine")]
     engine = under(ready("plugins: [{filter: 'rules:fussy'}]"), node("a"), *pods)
-    assert results(engine.settle()) == dict.fromkeys(("raises", "exits", "cancels", "forgets"), "error") | {
+    assert results(engine.settle()) == dict.fromkeys(("raises", "exits", "cancels", "garbles", "forgets"), "error") | {
         "fine": "placed"
     }
+    assert engine.latest["garbles"].message.endswith(r"ValueError: \x00\ud800")
     printed = capsys.readouterr()
     assert printed.out == "" and "judging Pod(default/fine)" in printed.err
     assert engine.latest["raises"].message == "plugin fussy failed: ZeroDivisionError: division by zero"

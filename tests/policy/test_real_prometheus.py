@@ -88,6 +88,9 @@ def test_pods_avoid_the_hot_node_and_the_run_verifies_without_prometheus(tmp_pat
         (remark,) = installed.json("why", "default/large")["remarks"]
         assert "the last sample is stale" in remark
         assert "Cannot reach Prometheus" in installed.output("run")
+        status = installed.json("status", check=False)
+        assert status["problems"][0].startswith("the watcher warns: no sample of cpu load: Cannot reach Prometheus")
+        assert {service["state"] for service in status["services"]} == {"up"}
         assert installed.stop("run") == 0
 
         verified = installed.json("replay", "--verify")

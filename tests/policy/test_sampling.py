@@ -73,7 +73,7 @@ async def test_node_metrics_become_facts_that_name_only_changed_nodes(caplog):
         await asyncio.sleep(30)
         assert "No sample of cpu load: metrics.k8s.io answered HTTP 404. Install metrics-server" in caplog.text
         await asyncio.sleep(6)
-        assert ledger.beats[-1].startswith("no sample of cpu load: metrics.k8s.io answered HTTP 404")
+        assert ledger.beats[-1].startswith("warning: no sample of cpu load: metrics.k8s.io answered HTTP 404")
         assert ledger.beats[-1].endswith("(and 1 more)")
 
         kube.refusal, kube.usage = None, {"b": "1", "c": "5m"}

@@ -5,9 +5,10 @@ from contextlib import suppress
 import msgspec
 import pytest
 
+from placelog.model.extenders import Call
 from placelog.query.facts import KINDS
 from placelog.query.port import FactQuery, HistoryQuery, PodRef
-from placelog.query.privacy import told
+from placelog.query.privacy import answer_told, told
 from placelog.runtime.errors import NotFound
 from tests.query.rig import ref
 
@@ -77,6 +78,12 @@ async def test_a_caller_with_no_namespace_sees_no_pod(questions):
 
 
 async def test_messages_that_may_quote_other_objects_are_cut():
-    for message in ("volume v went to another claim, vault/secret", "plugin NodePorts failed: KeyError: 'secret'"):
+    for message in (
+        "volume v went to another claim, vault/secret",
+        "plugin NodePorts failed: KeyError: 'secret'",
+        "extender x:1/y failed at preempt: HTTP 500: cannot evict vault/secret",
+    ):
         assert told(message, None) == message
         assert message.startswith(told(message, SHOP)) and "secret" not in told(message, SHOP)
+    call = Call("x", "preempt", answer="HTTP 500: cannot evict vault/secret", failed=True)
+    assert answer_told(call, None) == call.answer and "secret" not in answer_told(call, SHOP)

@@ -22,6 +22,7 @@ from placelog.callouts.caller import Caller
 from placelog.callouts.http import Http
 from placelog.callouts.port import Transport
 from placelog.kube.port import Kube
+from placelog.ledger.entries import WARNING
 from placelog.ledger.port import Claimed, Ledger
 from placelog.log.port import Log
 from placelog.model.facts import FORMAT_VERSION, RESTORE_WAIT_MS, Fact, LogBreak, Outcome, encode_fact
@@ -329,12 +330,10 @@ class _Term:
             await asyncio.sleep(BEAT_S)
 
     def _status(self) -> str:
-        troubles = [
-            trouble for trouble in (self._publisher.trouble, self._gate.trouble, self._caller.trouble) if trouble
-        ]
+        troubles = [trouble for trouble in (self._publisher.trouble, self._gate.trouble) if trouble]
         waiting = [job for jobs in (self._commands, self._reports) for job in jobs.values() if job.waiting_for]
         for kind in ("bind", "evict", "volumes", "ask", "limit", "report"):
             if jobs := [job for job in waiting if job.command.kind == kind and not job.routine]:
                 others = f" (and {len(jobs) - 1} more)" if len(jobs) > 1 else ""
                 troubles.append(f"{jobs[0]}{others}: {jobs[0].waiting_for}")
-        return "; ".join(troubles)
+        return "; ".join(troubles) or (self._caller.trouble and WARNING + self._caller.trouble)

@@ -81,10 +81,10 @@ def _why_no_preempt(answer: Answer, placed: bool, unpreempted: str) -> str:
 
 
 def _why_no_nodes(answer: Answer, verb: Verb, passed: int) -> str:
-    if answer.error:
-        return "an earlier extender failed"
     if not passed:
         return "no node passed the built-in filters"
+    if answer.error:
+        return "an earlier extender failed"
     if answer.refused and not answer.approved:
         return "no node was left after an earlier filter"
     return "only one node is feasible" if verb == "prioritize" else "no node was left after an earlier filter"

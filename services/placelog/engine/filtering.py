@@ -21,7 +21,9 @@ Failure = tuple[int, int]  # the index of the verdict that turned a node down, a
 
 class PluginError(Exception):
     def __init__(self, plugin: str, error: Exception) -> None:
-        super().__init__(f"plugin {plugin} failed: {type(error).__name__}: {error}"[:500])
+        text = f"plugin {plugin} failed: {type(error).__name__}: {error}"[:500]
+        # A lone surrogate cannot be encoded, and Postgres takes no NUL.
+        super().__init__(text if text.isprintable() else repr(text)[1:-1])
         self.plugin = plugin
 
 
@@ -86,7 +88,9 @@ class Filtering:
         approved = extending.mask_of(nodes, answer.approved)
         self.approved = bool(approved[self.feasible].any())
         if self.approved:
-            self._narrow(extending.PLUGIN, rejecting(~approved, extending.NOT_ASKED))
+            unasked = np.zeros_like(approved)
+            unasked[self.feasible] = ~approved[self.feasible]
+            self._narrow(extending.PLUGIN, rejecting(unasked, extending.NOT_ASKED))
 
     def _narrow(self, plugin: str, verdict: Verdict) -> None:
         if verdict.codes is not None:

@@ -104,6 +104,9 @@ class CommandCount(Struct, frozen=True):
     oldest_ms: int
 
 
+WARNING = "warning: "  # begins the status of a service that goes on working
+
+
 class ServiceEntry(Struct, frozen=True):
     role: Role
     holder: str
@@ -111,6 +114,10 @@ class ServiceEntry(Struct, frozen=True):
     since_ms: int
     beat_ms: int
     status: str
+
+    @property
+    def held_up(self) -> bool:
+        return bool(self.status) and not self.status.startswith(WARNING)
 
 
 class RoundEntry(Struct, frozen=True):

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from placelog.engine.state import State
-from placelog.ledger.entries import CommandCount, ServiceEntry
+from placelog.ledger.entries import WARNING, CommandCount, ServiceEntry
 from placelog.ledger.sql import SqlLedger
 from placelog.model.facts import Role
 from placelog.ops.log_probe import LogSeen
@@ -105,7 +105,7 @@ def _service(role: Role, entry: ServiceEntry | None, now_ms: int) -> Service:
         return Service(role, "silent", *seen)
     if entry.status == _PAUSED:
         return Service(role, "paused", *seen)
-    return Service(role, "waiting" if entry.status else "up", *seen, entry.status or None)
+    return Service(role, "waiting" if entry.held_up else "up", *seen, entry.status.removeprefix(WARNING) or None)
 
 
 def _service_problems(services: Sequence[Service]) -> Iterator[str]:
@@ -116,7 +116,7 @@ def _service_problems(services: Sequence[Service]) -> Iterator[str]:
             silent_for = duration(round((service.last_seen_seconds or 0) * 1000))
             yield f"no {service.role} has been heard from for {silent_for}"
         elif service.holdup:
-            yield f"the {service.role} is held up: {service.holdup}"
+            yield f"the {service.role} {'warns' if service.state == 'up' else 'is held up'}: {service.holdup}"
 
 
 def _oldest_command_ms(counts: Sequence[CommandCount]) -> int | None:

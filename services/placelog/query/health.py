@@ -1,6 +1,6 @@
 """Which services are alive, and so how far the record can be trusted."""
 
-from placelog.ledger.entries import ServiceEntry
+from placelog.ledger.entries import WARNING, ServiceEntry
 from placelog.ledger.sql import SqlLedger
 from placelog.query.answers import Freshness, Service
 from placelog.query.lookback import watched_until_ms
@@ -22,7 +22,7 @@ async def freshness(ledger: SqlLedger, shadow: bool, visible: Visible, now_ms: i
     services = [_service(role, beats.get(role), visible, now_ms) for role in roles]
     feeders = [beats.get(role) for role in ("watcher", "decider")]
     as_of_ms = min(beat.beat_ms if beat else 0 for beat in feeders)
-    if any(beat is None or beat.status for beat in feeders):  # alive, perhaps, but no proof that changes get through
+    if any(beat is None or beat.held_up for beat in feeders):  # alive, perhaps, but no proof that changes get through
         last = await ledger.last_round()
         recorded_ms = (await watched_until_ms(ledger, last.number) or last.time_ms) if last else 0
         as_of_ms = min(as_of_ms or now_ms, recorded_ms)
@@ -31,11 +31,13 @@ async def freshness(ledger: SqlLedger, shadow: bool, visible: Visible, now_ms: i
         as_of=iso_time(as_of_ms) if as_of_ms else None,
         age_ms=max(0, now_ms - as_of_ms) if as_of_ms else None,
         services=services,
-        problems=[problem(service) for service in services if service.state != "up"],
+        problems=[problem(service) for service in services if service.state != "up" or service.status],
     )
 
 
 def problem(service: Service) -> str:
+    if service.state == "up":
+        return f"the {service.role} warns: {service.status}"
     if service.state == "waiting":
         return f"the {service.role} is held up: {service.status}"
     if service.state == "silent":
@@ -49,7 +51,7 @@ def _service(role: str, beat: ServiceEntry | None, visible: Visible, now_ms: int
     silent_ms = max(0, now_ms - beat.beat_ms)
     # A holder is a pod of placelog's own namespace, and a status may name any pod.
     holder = beat.holder if visible is None else ""
-    status = beat.status if visible is None or not beat.status else "its operators can see why"
+    status = beat.status.removeprefix(WARNING) if visible is None or not beat.status else "its operators can see why"
     if silent_ms > SILENT_AFTER_MS[role]:
         return Service(role, "silent", holder, iso_time(beat.beat_ms), silent_ms, status)
-    return Service(role, "waiting" if status else "up", holder, iso_time(beat.beat_ms), silent_ms, status)
+    return Service(role, "waiting" if beat.held_up else "up", holder, iso_time(beat.beat_ms), silent_ms, status)

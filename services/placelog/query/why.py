@@ -11,7 +11,7 @@ from placelog.query import finding
 from placelog.query.answers import Actual, Candidate, ExtenderCall, Notice, Rejection, Score, Step, Victim, Why
 from placelog.query.finding import Found
 from placelog.query.port import Visible
-from placelog.query.privacy import sees, told
+from placelog.query.privacy import answer_told, sees, told
 from placelog.query.stages import Setting, stage_of
 from placelog.query.words import count
 from placelog.runtime.text import iso_time
@@ -75,7 +75,7 @@ def _with_decision(answer: Why, asked: DecisionEntry, shadow: bool, visible: Vis
         rejections=[Rejection(one.plugin, told(one.reason, visible), one.nodes) for one in explanation.rejections],
         steps=[Step(one.phase, one.plugin, one.skipped) for one in explanation.steps],
         extenders=[
-            ExtenderCall(one.extender, one.verb, one.skipped, one.took_ms, one.answer, one.failed)
+            ExtenderCall(one.extender, one.verb, one.skipped, one.took_ms, answer_told(one, visible), one.failed)
             for one in explanation.calls
         ],
         remarks=[told(remark, visible) for remark in explanation.remarks],

@@ -9,6 +9,7 @@ from typing import NoReturn
 import msgspec
 
 from placelog.kube.port import Kube
+from placelog.ledger.entries import WARNING
 from placelog.log.port import MAX_RECORD_BYTES
 from placelog.model.facts import Sampled
 from placelog.model.load import LoadSource, Sample, sample_of
@@ -68,7 +69,7 @@ class Sampler:
     def trouble(self) -> str:
         failing = [f"no sample of {metric} load: {cause}" for metric, cause in sorted(self._troubles.items()) if cause]
         others = f" (and {len(failing) - 1} more)" if len(failing) > 1 else ""
-        return f"{failing[0]}{others}" if failing else ""
+        return f"{WARNING}{failing[0]}{others}" if failing else ""
 
     async def run(self) -> NoReturn:
         while True:

@@ -25,8 +25,9 @@ export function Holdups({ overview: { data, problem } }) {
     </div>`;
   }
   if (!data?.freshness.problems.length) return null;
+  const heldUp = data.freshness.services.some((service) => service.state !== "up");
   return html`<div class="banner warn" role="status">
-    <b>${data.mode === "shadow" ? "Recording" : "Scheduling"} is held up.</b>
+    <b>${data.mode === "shadow" ? "Recording" : "Scheduling"} ${heldUp ? "is held up" : "goes on"}.</b>
     ${data.freshness.problems.map((text) => ` ${sentence(text).replace(/\.$/, "")}.`)} <code>placelog status</code> says more.
   </div>`;
 }
