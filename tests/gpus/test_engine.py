@@ -10,6 +10,7 @@ from placelog.engine.decide import attempt
 from placelog.engine.snapshot import dump_state, load_state
 from placelog.inputs.config.gpus import sharing
 from placelog.model.config import Profile
+from placelog.model.extenders import Extender
 from placelog.model.gpu import GpuShare
 from placelog.model.pod import GANG_LABEL
 from tests.engine.driver import Live, placements, results, view_of
@@ -212,3 +213,9 @@ def test_under_churn_no_device_is_overfull_and_caches_change_nothing(packing):
         if f"Pod/p{step}" in live.state.queue.waiting:
             live.delete(f"Pod/p{step}")
     assert placed > 40
+
+
+def test_an_extender_cannot_bind_a_pod_that_needs_devices():
+    profiles, extenders = (sharing(Profile(), "LeastWaste", 5),), (Extender("theirs", ("bind",)),)
+    [decision] = Live(gpu_node("n"), gpu_pod("p"), profiles=profiles, extenders=extenders).settle()
+    assert (decision.result, "extender theirs would bind the pod" in decision.message) == ("pending", True)

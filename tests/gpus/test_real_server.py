@@ -148,3 +148,19 @@ async def test_a_binding_that_fails_leaves_no_trace(rig, kube, spec, result):
     assert (await rig.outcome(await rig.decide(pod, gpus=HALF))).result == result
     assert lock_of(kube) is None
     assert kube.get(pod)["metadata"]["annotations"] == pod["metadata"]["annotations"]
+
+
+@pytest.mark.parametrize(("in_doubt", "result"), [(False, "refused"), (True, "done")])
+async def test_a_deleted_node_settles_the_binding(rig, kube, in_doubt, result):
+    async def lose_the_node(real, method, path, **options):
+        if path.endswith("/binding") or not in_doubt:
+            del rig.kube.faults["request"]
+            kube.delete(NODE)
+            if in_doubt:
+                raise Unavailable("connection reset")
+        return await real(method, path, **options)
+
+    rig.kube.faults["request"] = lose_the_node
+    rig.start()
+    decision = await rig.decide(kube.create(gpu_pod("a", 500)), gpus=HALF)
+    assert (await rig.outcome(decision)).result == result

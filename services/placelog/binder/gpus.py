@@ -99,6 +99,8 @@ class Gpus:
         while True:
             node = await self._api.read(path, Object, urgent=True)
             if node is None:
+                if job.in_doubt:  # only a Binding settles the doubt, and there is no lock left to take
+                    return
                 raise Denied(Reply(404, msgspec.json.encode({"message": f"node {command.node} no longer exists"})))
             held = node.metadata.annotations.get(LOCK)
             if held is None or _names(held, command) or await self._is_abandoned(held, command.node):

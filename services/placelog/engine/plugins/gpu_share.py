@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from placelog.engine import extending
 from placelog.engine.columns import Column
 from placelog.engine.gpu_devices import Devices, Left, is_untraced, left_by, share_of
 from placelog.engine.plugins import gpu_scores
@@ -92,6 +93,8 @@ def filter_nodes(ask: Ask) -> Verdict | Skip | Refusal:
         return _NO_GPU
     if need.unsupported:
         return Refusal(need.unsupported)
+    if binders := extending.concerned(ask, "bind"):
+        return Refusal(f"extender {binders[0].name} would bind the pod, without the GPUs that placelog chose")
     devices = ask.cluster.residents.devices()
     hopeless = ask.cluster.nodes.memo(("gpu hopeless", need), lambda: _hopeless(devices, need))
 
