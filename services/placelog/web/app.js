@@ -85,16 +85,17 @@ function Shell({ signOut }) {
     <main ref=${main} tabindex="-1"><${View} key=${page} params=${params} overview=${overview.data} /></main>`;
 }
 
-let inSandbox = false;
+const SANDBOX_KEY = "placelog-sandbox";
+const inSandbox = () => sessionStorage.getItem(SANDBOX_KEY) === "true";
 
 function App() {
   const [refusal, setRefusal] = useState(null);
   useLayoutEffect(() => {
     function refused(event) {
       const reason = hasToken() ? event.detail.message : "";
-      inSandbox = event.detail.message.startsWith("this is a sandbox");
+      sessionStorage.setItem(SANDBOX_KEY, event.detail.message.startsWith("this is a sandbox"));
       setToken("");
-      setRefusal((earlier) => earlier ?? { reason, sandbox: inSandbox });
+      setRefusal((earlier) => earlier ?? { reason, sandbox: inSandbox() });
     }
     addEventListener("unauthenticated", refused);
     return () => removeEventListener("unauthenticated", refused);
@@ -105,7 +106,7 @@ function App() {
   }
   function signOut() {
     setToken("");
-    setRefusal({ reason: "", sandbox: inSandbox });
+    setRefusal({ reason: "", sandbox: inSandbox() });
   }
   return refusal ? html`<${SignIn} ...${refusal} onToken=${signIn} />` : html`<${Shell} signOut=${signOut} />`;
 }

@@ -33,7 +33,9 @@ class Balance:
             share /= nodes.divisor(name)
             shares.append(share)
         if len(shares) == 2:
-            deviation = np.abs(np.subtract(*shares, out=shares[0]), out=shares[0])
+            deviation: Floats = shares[0]
+            deviation -= shares[1]
+            np.abs(deviation, out=deviation)
             deviation *= nodes.memo(("has both", *self._names), lambda: (self._count() == 2) / 2)
         else:
             deviation = self._deviation(shares)
@@ -42,7 +44,7 @@ class Balance:
         return deviation.astype(np.int64)
 
     def _count(self) -> Column:
-        return sum((has > 0 for has, _, _ in self._parts), self._nodes.zeros)
+        return sum((np.minimum(has, 1) for has, _, _ in self._parts), self._nodes.zeros)
 
     def _deviation(self, shares: list[Floats]) -> Floats:
         count = self._nodes.zeros

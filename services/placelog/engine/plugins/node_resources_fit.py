@@ -141,7 +141,8 @@ class Allocation:
                 weights = weights + (score > 0) * weight
             total += score if weight == 1 else score * weight
         if self._shape is not None:
-            return (2 * total.astype(np.int64) + weights) // np.maximum(2 * weights, 1)
+            rounded: Column = (2 * total.astype(np.int64) + weights) // np.maximum(2 * weights, 1)
+            return rounded
         total /= nodes.memo(("weights", *[part[:2] for part in self._parts]), self._weights)
         return total.astype(np.int64)
 
