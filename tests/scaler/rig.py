@@ -15,7 +15,7 @@ from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import Unavailable
 from placelog.scaler.api import Api
 from placelog.scaler.service import Scaler
-from tests.engine.driver import Live, placements, view_of
+from tests.engine.driver import Live, view_of
 from tests.support.objects import node
 from tests.support.servers import wait_for
 
@@ -44,12 +44,12 @@ def member(name, pool="general", **keys):
     return node(name, labels={"pool": pool, **keys.pop("labels", {})}, **keys)
 
 
-def loaded(**scale_up):
+def loaded(policy=None, **scale_up):
     config = {
         "load": {"metrics": {"cpu": {"spread": True, "ceiling": 80}}, "lagSeconds": 0},
         "scaleUp": {"nodeGroups": [GENERAL], "delaySeconds": 0} | scale_up,
     }
-    return read_config(parse_documents(json.dumps(config), "config.json")[0])
+    return read_config(parse_documents(json.dumps(config | (policy or {})), "config.json")[0])
 
 
 class Rig:
@@ -65,8 +65,8 @@ class Rig:
         self.configure()
         self.restart()
 
-    def configure(self, **scale_up):
-        read = loaded(**scale_up)
+    def configure(self, policy=None, **scale_up):
+        read = loaded(policy, **scale_up)
         self.settings = read.local.scale_up
         self.live.configure(read.config)
 
@@ -84,9 +84,9 @@ class Rig:
         for _ in range(2):
             if not self.watcher_is_silent:
                 self._watch()
-            for name, chosen in placements(self.live.settle()).items():
-                binding = {"metadata": {"name": name}, "target": {"name": chosen}}
-                self.kube.create(f"/api/v1/namespaces/default/pods/{name}/binding", binding)
+            for one in (one for one in self.live.settle() if one.result == "placed"):
+                binding = {"metadata": {"name": one.name}, "target": {"name": one.node}}
+                self.kube.create(f"/api/v1/namespaces/{one.namespace}/pods/{one.name}/binding", binding)
             self.live.round()
             await self.scaler.grow()
         await self.scaler.guard()

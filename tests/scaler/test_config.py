@@ -1,6 +1,7 @@
 import pytest
 
 from placelog.inputs.config import load_config
+from placelog.inputs.config.scale_up import describe
 from placelog.model.node import Taint
 from placelog.runtime.errors import BadInput
 from tests.scaler.rig import EXAMPLES, GENERAL, loaded
@@ -41,3 +42,9 @@ def test_it_is_off_unless_configured_and_no_part_of_the_policy():
 def test_bad_groups_are_refused_by_place_and_cause(groups, complaint):
     with pytest.raises(BadInput, match=f"^config.json:1: scaleUp.*{complaint}"):
         loaded(nodeGroups=groups)
+
+
+def test_config_check_describes_it():
+    rows = dict(describe(load_config(EXAMPLES / "config.yaml").local.scale_up)[1])
+    assert rows["group gpu"] == "pool=gpu, up to 4 node(s); a new node is like its template"
+    assert rows["at once"] == "at most 5 node(s) and 100 placeholder(s)"

@@ -4,9 +4,13 @@ import json
 
 import pytest
 
+from placelog.model.decisions import Asked
 from placelog.model.facts import Paused
+from placelog.model.gpu import ALLOCATED_ANNOTATION, COUNT
 from placelog.runtime.errors import Unavailable
+from placelog.sim.load.gpus import register
 from tests.engine.manifests import pod_group
+from tests.engine.test_questions import keep, reply
 from tests.scaler.rig import GENERAL, NAMESPACE, member
 from tests.support.live import bound_pods
 from tests.support.objects import pod
@@ -203,6 +207,70 @@ async def test_nothing_is_done_while_paused_or_stale_or_off_the_record(rig):
     rig.watcher_is_silent = False
     await rig.step()
     assert len(rig.placeholders()) == 1
+
+
+async def test_small_pods_that_spread_do_not_make_a_large_one_ask_again_and_again(rig):
+    rig.add_busy(member("old", cpu="6"), member("older", "other", cpu="8"))
+    rig.configure(
+        nodeGroups=[
+            {"name": "new", "labels": {"pool": "new"}, "template": {"allocatable": {"cpu": 4, "memory": "8Gi"}}}
+        ]
+    )
+    for number in range(6):
+        rig.kube.create(pod(f"small-{number}", cpu="500m"))
+    rig.kube.create(pod("wide", cpu="3"))
+    for _ in range(4):
+        await rig.step()
+    assert len(rig.orders()) == 2
+    assert not any(notice.message.startswith("no longer") for notice in rig.notices)
+
+
+async def test_placeholders_that_placelog_schedules_leave_the_new_node_to_the_real_pod(rig):
+    rig.configure(schedulerName="placelog")
+    rig.add_busy(member("old"))
+    rig.kube.create(pod("web", cpu="3"))
+    await rig.step()
+    await rig.step()
+    name = rig.placeholders()[0]["metadata"]["name"]
+    assert list(rig.orders().values()) == [1]
+    rig.kube.create_node(member("new"))
+    await rig.step()
+    assert (bound_pods(rig.kube), rig.placeholders()) == ({"default/web": "new"}, [])
+    assert rig.live.latest[name].result == "pending"
+
+
+@pytest.mark.parametrize("template", [{}, {"template": {"allocatable": {"cpu": 4, "memory": "8Gi", COUNT: 1}}}])
+async def test_pods_that_share_gpus_get_a_node_by_placeholders_that_ask_for_none(rig, template):
+    rig.configure({"gpus": {}}, nodeGroups=[GENERAL | template], backoffSeconds=10)
+    full = member("old")
+    register(full, 1, "T4")
+    rig.kube.create_node(full)
+    limits = {COUNT: 1, "nvidia.com/gpumem": 8000}  # half of a device
+    container = {"name": "main", "image": "nginx", "resources": {"requests": {"cpu": "100m"}, "limits": limits}}
+    holder = pod("holder", node="old", containers=[container])
+    holder["metadata"]["annotations"] = {ALLOCATED_ANNOTATION: "GPU-0,NVIDIA,16000,0:;"}
+    rig.kube.create_all([holder, pod("a", containers=[container]), pod("b", containers=[container])])
+    await rig.step()
+    assert list(rig.orders().values()) == [2]
+    assert rig.placeholders()[0]["spec"]["containers"][0]["resources"] == {"requests": {"cpu": "100m"}}
+    rig.kube.create_node(member("new"))  # its device plugin has yet to start
+    await rig.step()
+    await rig.step(60)
+    assert rig.placeholders() == []
+
+
+async def test_a_pod_that_only_an_extender_refuses_is_told_why_it_gets_no_node(rig):
+    rig.configure({"extenders": [{"urlPrefix": "http://127.0.0.1/gate", "filterVerb": "filter"}]})  # never called
+    rig.add_busy(member("old"), percent=10)
+    rig.kube.create(pod("web", cpu="1"))
+    await rig.step()
+    assert rig.notices == []  # the extender has not answered yet
+    (question,) = (one for recorded in rig.live.rounds for one in recorded.attempts if isinstance(one, Asked))
+    reply(rig.live, question, keep(question, extender=rig.live.state.config.extenders[0].name))
+    await rig.step()
+    await rig.step()
+    (told,) = rig.said("web")
+    assert "only an extender keeps it off the present nodes" in told and rig.placeholders() == []
 
 
 async def test_a_class_that_could_preempt_gets_no_placeholder(rig):

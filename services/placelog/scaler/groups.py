@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from placelog.engine.state import State
+from placelog.model import gpu
 from placelog.model.node import Node
 from placelog.model.scale_up import NodeGroup, ScaleUp
 from placelog.sim.whatif.groups import template_of
@@ -33,8 +34,10 @@ class Group:
         for node in self.members:
             barred = any(one.effect != "PreferNoSchedule" and one not in template.taints for one in node.taints)
             lacking = {name: n for name, n in template.allocatable.items() if n and not node.allocatable.get(name)}
-            if (barred or lacking) and not node.unschedulable and all(one.key != _LEAVING for one in node.taints):
-                pairs.append((node, replace(node, taints=template.taints, allocatable=node.allocatable | lacking)))
+            gpus, leaving = node.gpus or template.gpus, any(one.key == _LEAVING for one in node.taints)
+            if (barred or lacking or gpus != node.gpus) and not (node.unschedulable or leaving):
+                ready = replace(node, taints=template.taints, allocatable=node.allocatable | lacking, gpus=gpus)
+                pairs.append((node, ready))
         return pairs
 
 
@@ -43,8 +46,16 @@ def groups_in(state: State, settings: ScaleUp) -> dict[str, Group]:
     groups = {}
     for config in settings.groups:
         members = [node for node in nodes if config.includes(node)]
-        groups[config.name] = Group(config, members, config.template or _like_a_member(members))
+        groups[config.name] = Group(config, members, _template(config.template, _like_a_member(members)))
     return groups
+
+
+def _template(configured: Node | None, member: Node | None) -> Node | None:
+    """The config cannot describe shared GPUs, so a member's stand in."""
+    if configured is None or member is None or not member.gpus:
+        return configured or member
+    slots = {gpu.COUNT: member.allocatable.get(gpu.COUNT, 0)}
+    return replace(configured, gpus=member.gpus, allocatable=configured.allocatable | slots)
 
 
 def _like_a_member(members: list[Node]) -> Node | None:
@@ -52,6 +63,6 @@ def _like_a_member(members: list[Node]) -> Node | None:
     if not members:
         return None
     template = template_of(
-        min(members, key=lambda node: (len(node.taints), -sum(map(bool, node.allocatable.values()))))
+        min(members, key=lambda node: (len(node.taints), -sum(map(bool, (*node.allocatable.values(), node.gpus)))))
     )
     return replace(template, taints=tuple(one for one in template.taints if not one.key.startswith(_STARTUP_TAINTS)))

@@ -20,6 +20,8 @@ from placelog.sim.whatif.forks import end_backoffs, keep_waiting, waiting_pods
 from placelog.sim.whatif.groups import Mould, NodeGroup
 from placelog.sim.whatif.scale_up import NewNode, plan_scale_up
 
+_BY_EXTENDER = "only an extender keeps it off the present nodes, and extenders are not asked about imagined ones"
+
 
 @dataclass
 class Proposal:
@@ -54,15 +56,21 @@ class Outlook:
         self._sandbox = sandbox = without_placeholders(state, cluster, now_ms)
         # A burst that the decider has yet to try is its work, not ours.
         keep_waiting(sandbox.state, {uid for uid, entry in sandbox.state.queue.waiting.items() if entry.last_seq})
-        for node in starting:
+        coming = {node.name: node for node in starting}
+        for node in coming.values():
             sandbox.tell(Upsert(node))
         end_backoffs(sandbox.state)
         waking.wake_all(sandbox.state, waking.NODES)
-        sandbox.settle()
+        placed = (one for one in sandbox.settle().decisions if one.result == "placed" and one.node not in coming)
+        self._turned_down = [state.pods[one.uid] for one in placed if _is_turned_down(state, one.uid)]
         fitting = overlooked(sandbox.state, waiting_pods(sandbox.state))
         keep_waiting(sandbox.state, {uid for uid in fitting if state.pods[uid].spec.priority >= settings.min_priority})
-        names = {order.id: self._imagine(order, count) for order, count in awaited}
-        used = set(sandbox.settle().placements.values())
+        # One after another, as nodes come. Were they added at once, small pods that spread could take a little of
+        # each, so that a large one asked for yet another node at every step.
+        names, used = {}, set[str]()
+        for order, count in awaited:
+            names[order.id] = self._imagine(order, count)
+            used.update(sandbox.settle().placements.values())
         self._kept = [(order, count) for order, count in awaited if used.intersection(names[order.id])]
         self.needless = [order for order, _ in awaited if not used.intersection(names[order.id])]
 
@@ -80,22 +88,24 @@ class Outlook:
         settings, state = self._settings, self._sandbox.state
         due_ms = self._now_ms - 1000 * settings.delay_s
         pods = [pod for pod in waiting_pods(state) if pod.created_ms <= due_ms and pod.uid not in resting_pods]
+        proposal = Proposal([], [(pod, _BY_EXTENDER) for pod in self._turned_down if pod.created_ms <= due_ms])
         if not pods:
-            return Proposal()
+            return proposal
         free_nodes = settings.max_nodes - sum(count for _, count in self._kept)
         free_pods = settings.max_placeholders - sum(len(order.of_kind(POD)) for order, _ in self._kept)
         if free_nodes <= 0:
-            return Proposal([], [(pod, self._capped("maxNodes")) for pod in pods])
+            proposal.refusals += [(pod, self._capped("maxNodes")) for pod in pods]
+            return proposal
         usable, barred = self._usable(free_nodes, resting_groups)
         plan = plan_scale_up(state, usable, {pod.uid for pod in pods}, goal="fewest", now_ms=self._now_ms)
-        proposal = Proposal()
         limited = len(plan.nodes) >= free_nodes
         for one in plan.unhelped:
             reasons = "; ".join(f"{name}: {why}" for name, why in sorted((one.groups | barred).items()))
             cause = self._capped("maxNodes") if limited else f"no group would help ({reasons or one.message})"
             proposal.refusals.append((one.pod, cause))
         singles: list[NewNode] = []
-        for gangs, nodes in _inseparable(state, plan.nodes):
+        # The next step asks for a later wave, if it is still needed.
+        for gangs, nodes in _inseparable(state, [node for node in plan.nodes if node.wave == 1]):
             requests = self._requests(nodes) if gangs and settings.provisioning_requests else []
             if len(nodes) > free_nodes or (not requests and len(nodes) > free_pods):
                 cause = self._capped("maxNodes" if len(nodes) > free_nodes else "maxPlaceholders")
@@ -147,6 +157,13 @@ class Outlook:
         group = self._groups[name]
         assert group.template is not None  # the plan used it
         return Draft(self._cluster, self._settings, group.config, group.template, group.members, self._now_ms)
+
+
+def _is_turned_down(state: State, uid: str) -> bool:
+    """For a pod that the filters pass: it waits all the same, though neither for an answer nor in backoff."""
+    entry, pod = state.queue.waiting[uid], state.pods[uid]
+    is_asked_about = any("filter" in one.verbs and one.is_for(pod) for one in state.config.extenders)
+    return is_asked_about and entry.parked and not (entry.asked or entry.failures)
 
 
 def _inseparable(state: State, nodes: Sequence[NewNode]) -> list[tuple[set[str], list[NewNode]]]:

@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterable, Mapping
 
+from placelog.model import gpu
 from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node
 from placelog.model.pod import PodSpec, Toleration
 from placelog.model.quantity import format_amount
@@ -26,7 +27,10 @@ def placeholder_spec(real: PodSpec, group: NodeGroup, template: Node, settings: 
         selector[ZONE_LABEL] = template.labels[ZONE_LABEL]
     required = real.node_affinity.required if real.node_affinity else None
     terms = [_term(term) for term in required or () if term.labels or term.fields]
-    amounts = {name: format_amount(name, amount) for name, amount in real.requests.items()}
+    # The autoscaler would find no node for what the group does not list. And the device plugin of shared GPUs serves
+    # only pods that were given devices, so there the group's labels alone ask for the GPUs.
+    listed = template.allocatable.keys() - ({gpu.COUNT} if template.gpus else set())
+    amounts = {name: format_amount(name, amount) for name, amount in real.requests.items() if name in listed}
     limits = {name: amount for name, amount in amounts.items() if name not in _OVERCOMMITTED}
     container = {
         "name": "placeholder",

@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from placelog.engine.cluster import Cluster, Reservation
-from placelog.engine.judging import judge
+from placelog.engine.judging import ask_for, judge
 from placelog.engine.plugins.base import Ask
+from placelog.engine.plugins.node_resources_fit import demand
 from placelog.engine.state import State
 from placelog.model.config import Profile
 from placelog.model.pod import NOT_YET, Pod
@@ -25,8 +26,15 @@ def seat(state: State, cluster: Cluster, pod: Pod, profile: Profile) -> str:
     return ""
 
 
+def _seems_hopeless(state: State, pod: Pod) -> bool:
+    """It requests what no node lists and its profile does not count, such as a shared GPU's memory."""
+    counted = dict(demand(pod.spec, ask_for(state, pod).profile.fit))
+    uncounted = (name for name, _ in demand(pod.spec, STOCK.fit) if name not in counted)
+    return any(not state.cluster.nodes.has(name).any() for name in uncounted)
+
+
 def overlooked(state: State, waiting: Iterable[Pod]) -> set[str]:
-    """The UIDs of the waiting pods that the autoscaler finds room for, and so adds no node for.
+    """The UIDs of the waiting pods that the autoscaler adds no node for, mostly because it finds room for them.
 
     It packs them together, and grows the cluster by itself for the rest. A gang counts only if all of it is overlooked.
     """
@@ -34,7 +42,8 @@ def overlooked(state: State, waiting: Iterable[Pod]) -> set[str]:
     fitting: set[str] = set()
     failed: set[str] = set()  # queue groups: their pods get the same answer, or are one gang
     for pod in waiting:
-        if (group := queue.waiting[pod.uid].group) in failed or seat(state, cluster, pod, STOCK):
+        group = queue.waiting[pod.uid].group
+        if group in failed or (not _seems_hopeless(state, pod) and seat(state, cluster, pod, STOCK)):
             failed.add(group)
         else:
             fitting.add(pod.uid)

@@ -88,6 +88,27 @@ def read(top: Cursor, remarks: Remarks) -> None:
     )
 
 
+def describe(settings: ScaleUp) -> tuple[str, list[tuple[str, str]]]:
+    """A headed section of labelled lines, for `config check`."""
+    rows = [(f"group {group.name}", _describe_group(group)) for group in settings.groups]
+    shield = f"needed nodes with under {settings.shield_below_percent}% requested"
+    return "Scale-up, by placelog scaler", [
+        *rows,
+        ("at once", f"at most {settings.max_nodes} node(s) and {settings.max_placeholders} placeholder(s)"),
+        ("pods", f"of priority {settings.min_priority} or more, once {settings.delay_s} s old"),
+        ("timeout", f"{settings.timeout_s} s, then a backoff from {settings.backoff_s} s"),
+        ("placeholders", f"PriorityClass {settings.priority_class}, schedulerName {settings.scheduler_name}"),
+        ("gangs", "by ProvisioningRequest" if settings.provisioning_requests else "by placeholders"),
+        ("shields", shield if settings.shield_below_percent else "no node"),
+    ]
+
+
+def _describe_group(group: NodeGroup) -> str:
+    labels = ",".join(f"{key}={value}" for key, value in group.labels.items())
+    size = "" if group.max_size is None else f", up to {group.max_size} node(s)"
+    return f"{labels}{size}; a new node is like {'its template' if group.template else 'a member'}"
+
+
 def _name(at: Cursor, default: str = "") -> str:
     if at.present and (fault := name_fault(at.value)):
         raise at.error(fault)
