@@ -11,6 +11,7 @@ from placelog.inputs.config import read_config
 from placelog.model import facts
 from placelog.model.config import Config
 from placelog.model.extenders import Extender
+from placelog.model.gpu import ALLOCATED_ANNOTATION
 from placelog.model.load import sample_of
 from placelog.model.pod import GANG_LABEL
 from placelog.sim.load.files import cursor_at
@@ -161,8 +162,36 @@ def test_a_fork_keeps_held_room_and_says_that_extenders_are_not_called():
     assert not large.ok and "Extenders are not called" in large.notes[0] and small.ok
 
 
-def test_a_fork_keeps_load_samples():
+def test_a_pod_with_a_node_name_keeps_its_own_affinity(cluster):
+    ssd = {"matchExpressions": [{"key": "disk", "operator": "Exists"}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [ssd]}}}
+    shop = cluster(node("a"), node("b", labels={"disk": "ssd"}))
+    assert [one(shop, fit=[pod("p", node=name, affinity=affinity)])["ok"] for name in "ab"] == [False, True]
 
+
+def sharing(name, node=None, device=""):
+    """It takes half of a GPU."""
+    limits = {"nvidia.com/gpu": 1, "nvidia.com/gpumem": 8000}
+    made = owned(pod(name, node=node, containers=[{"name": "main", "image": "x", "resources": {"limits": limits}}]))
+    made["metadata"]["annotations"] = {ALLOCATED_ANNOTATION: f"{device},NVIDIA,8000,0:;"} if device else {}
+    return made
+
+
+def test_shared_gpus_are_chosen_anew_and_new_nodes_have_them(tmp_path):
+    (tmp_path / "pods.json").write_text(json.dumps([sharing(name, "node-1", "GPU-0") for name in "ab"]))
+    shop = whatif.from_files(tmp_path / "pods.json", nodes=["2x8cpu,32Gi,2gpu"], config=EXAMPLES / "gpus/config.yaml")
+    room = {"replicas": {"pod": "default/a"}}
+    assert one(shop, **room)["replicas"]["more"] == 6
+    assert one(shop, changes=[{"move_pods": {"pod": "default/a", "to": "node-2"}}], **room)["replicas"]["more"] == 6
+    assert one(shop, changes=[{"add_nodes": {"size": "8cpu,32Gi,1gpu"}}], **room)["replicas"]["more"] == 8
+    assert one(shop, drain={"nodes": ["node-1"]})["ok"]
+    assert one(shop, fit=[sharing("copy", "node-1", "GPU-0")])["ok"]  # on the other device
+    many = [{"apply": [sharing(f"p{number}") for number in range(11)]}]
+    groups = [{"name": "g", "size": "8cpu,32Gi,2gpu", "max": 5}]
+    assert one(shop, changes=many, scale_up={"groups": groups})["scale_up"]["add"] == {"g": 2}
+
+
+def test_a_fork_keeps_load_samples():
     live = Live(node("a"))
     live.configure(read_config(cursor_at("config", 1, {"load": {"metrics": {"cpu": {"ceiling": 80}}}})).config)
     live.tell(facts.Sampled(sample_of("cpu", live.now_ms, {"a": 9000})))

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from placelog.engine.filtering import Filtering, PluginError
 from placelog.engine.judging import ask_for
 from placelog.inputs.config import read_config
 from placelog.inputs.documents import Cursor, parse_documents
 from placelog.model.config import Config
-from placelog.model.facts import Delete
+from placelog.model.facts import Delete, Upsert
 from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.plugins.loading import load_plugins
@@ -67,20 +69,24 @@ def _move_pods(world: World, at: Cursor) -> None:
     target = node_named(world.state, at["to"]) if at["to"].present else None
     _remember_origins(world, pods)
     forks.recreate(world.sandbox, pods)
-    for pod in pods if target else ():
-        assert target is not None
-        world.check()
-        if objection := _objection(world, world.state.pods[pod.uid], target):
-            world.notes.append(f"{pod.key} is moved to {target.name} although the scheduler objects: {objection}")
-        forks.recreate(world.sandbox, [pod], target.name)
+    if target is not None:
+        for pod in pods:
+            world.check()
+            _put_on(world, world.state.pods[pod.uid], target)
 
 
-def _objection(world: World, pod: Pod, node: Node) -> str:
+def _put_on(world: World, pod: Pod, node: Node) -> None:
+    """A pod that shares GPUs is given devices, as one whose devices are unknown would close the node to others."""
+    row, gpus = world.state.cluster.nodes.rows[node.name], pod.gpus
     try:
-        reasons = Filtering(ask_for(world.state, pod)).why_not(world.state.cluster.nodes.rows[node.name])
+        filtering = Filtering(ask_for(world.state, pod))
+        objection = ", ".join(reason for _, reason in filtering.why_not(row))
+        gpus = gpus if objection else filtering.gpus(row)
     except PluginError as error:
-        return str(error)
-    return ", ".join(reason for _, reason in reasons)
+        objection = str(error)
+    if objection:
+        world.notes.append(f"{pod.key} is moved to {node.name} although the scheduler objects: {objection}")
+    world.sandbox.tell(Upsert(replace(pod, node=node.name, gpus=gpus, bound_ms=world.sandbox.now_ms)))
 
 
 def _remember_origins(world: World, pods: list[Pod]) -> None:

@@ -7,7 +7,6 @@ from typing import Literal
 
 from placelog.engine.offline import Sandbox, Settled
 from placelog.engine.state import State
-from placelog.model.config import Config
 from placelog.model.decisions import Decision
 from placelog.model.facts import Delete
 from placelog.model.node import Node
@@ -122,26 +121,14 @@ def _budget_blockers(state: State, pods: list[Pod], replaced: set[str], way: Way
     return blockers
 
 
-def removable_nodes(
-    state: State,
-    candidates: Sequence[str] | None = None,
-    *,
-    config: Config | None = None,
-    alone: bool = False,
-    now_ms: int = 0,
-    check: Check = no_limit,
-) -> Removable:
+def removable_nodes(state: State, candidates: Sequence[Node], *, alone: bool, check: Check) -> Removable:
     """Which nodes could go together, trying the emptiest first: a heuristic, so a larger set may exist.
 
     With `alone`, each is judged as if it were the only one to go. Waiting pods play no part. `state` stays as it is.
     """
-    sandbox = Sandbox.of(state, now_ms)
-    if config is not None:
-        forks.use_config(sandbox, config)
+    sandbox = Sandbox.of(state)
     forks.keep_waiting(sandbox.state, ())
-    nodes = state.cluster.nodes
-    chosen = nodes.views if candidates is None else [nodes.get(name) for name in dict.fromkeys(candidates)]
-    order = sorted((node for node in chosen if node is not None), key=lambda node: (_fullness(state, node), node.name))
+    order = sorted(candidates, key=lambda node: (_fullness(state, node), node.name))
     result = Removable()
     for index, node in enumerate(order):
         try:

@@ -77,7 +77,7 @@ def pods_on(state: State, node: str) -> list[Pod]:
     return sorted(state.cluster.residents.on_node[node].values(), key=lambda pod: (pod.key, pod.uid))
 
 
-def recreate(sandbox: Sandbox, pods: list[Pod], node: str = "") -> None:
+def recreate(sandbox: Sandbox, pods: list[Pod]) -> None:
     """Delete the pods, and create them again as their controllers would. They keep their names and UIDs."""
     objects = sandbox.state.cluster.objects
     for pod in pods:
@@ -88,7 +88,7 @@ def recreate(sandbox: Sandbox, pods: list[Pod], node: str = "") -> None:
             if claim and (made_by := objects.get(StorageClass, claim.storage_class)) and made_by.waits_for_consumer:
                 sandbox.tell(Upsert(replace(claim, volume="", bind_completed=False, selected_node="")))
         kept = {name: getattr(pod, name) for name in ("uid", "name", "namespace", "spec", "labels", "owner")}
-        sandbox.tell(Upsert(Pod(**kept, node=node, created_ms=sandbox.now_ms, bound_ms=sandbox.now_ms * bool(node))))
+        sandbox.tell(Upsert(Pod(**kept, created_ms=sandbox.now_ms)))
 
 
 def why_waiting(sandbox: Sandbox, pods: Iterable[Pod], check: Check = no_limit) -> dict[str, Decision]:

@@ -1,7 +1,7 @@
 """Node groups, and the nodes that they would add."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
@@ -25,7 +25,6 @@ class NodeGroup:
     max_new: int
     cost: float = 1.0  # of one node, in any unit
     daemons: tuple[Pod, ...] | None = None  # on each new node; None takes those of the most similar existing node
-    overhead: Mapping[str, int] = field(default_factory=dict)  # taken off the template's allocatable
 
 
 def template_of(node: Node) -> Node:
@@ -67,10 +66,7 @@ class Mould:
     """Makes a group's nodes."""
 
     def __init__(self, group: NodeGroup, cluster: Cluster) -> None:
-        self.group = group
-        amounts = group.template.allocatable.items()
-        allocatable = {name: max(0, amount - group.overhead.get(name, 0)) for name, amount in amounts}
-        self.template = replace(group.template, allocatable=allocatable)
+        self.group, self.template = group, group.template
         self.daemons = daemons_for(cluster, group.template) if group.daemons is None else group.daemons
 
     def room(self, resource: str) -> int:

@@ -84,6 +84,7 @@ def _zones(state: State) -> list[str]:
 def _sized(state: State, at: Cursor) -> list[Node]:
     """A made-up zone would be a new domain to spread over, so with none stated, the cluster's own are used."""
     inventory, description = Inventory(), f"{_MOST_ZONES}x{at.value}"
+    inventory.share_gpus = any(profile.gpus for profile in state.config.profiles)
     try:
         add_nodes([description], inventory)
     except BadInput as error:

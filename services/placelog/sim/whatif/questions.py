@@ -52,10 +52,12 @@ def _fit(world: World, at: Cursor) -> Answer:
 
 def _unbound(pod: Pod) -> Pod:
     """A pod with a nodeName passes no scheduler, but whether it fits there is still the question."""
-    pod = replace(pod, terminating=False, nominated_node="")
+    pod = replace(pod, terminating=False, nominated_node="", gpus=())
     if not pod.node:
         return pod
-    pin = NodeAffinity((NodeTerm(fields=(Requirement("metadata.name", "In", (pod.node,)),)),))
+    own, here = pod.spec.node_affinity, Requirement("metadata.name", "In", (pod.node,))
+    terms = own.required if own and own.required else (NodeTerm(),)  # the kubelet checks these
+    pin = NodeAffinity(tuple(replace(term, fields=(*term.fields, here)) for term in terms))
     return replace(pod, node="", spec=replace(pod.spec, node_affinity=pin))
 
 
@@ -138,8 +140,8 @@ def _scale_up(world: World, at: Cursor) -> Answer:
 
 def _scale_down(world: World, at: Cursor) -> Answer:
     world.sandbox.settle(world.check)
-    names, alone = [node.name for node in nodes_named(world.state, at, all_by_default=True)], at["alone"].get(False)
-    found = removable_nodes(world.state, names, alone=alone, check=world.check)
+    nodes, alone = nodes_named(world.state, at, all_by_default=True), at["alone"].get(False)
+    found = removable_nodes(world.state, nodes, alone=alone, check=world.check)
     if not alone:
         world.notes.append("The emptiest nodes are tried first, which is a heuristic: a larger set may exist")
     if waiting := len(world.state.queue.waiting):
@@ -149,7 +151,7 @@ def _scale_down(world: World, at: Cursor) -> Answer:
     return Answer(
         kind="scale_down",
         ok=bool(found.nodes),
-        summary=f"{len(found.nodes):,} of {count(len(names), 'node')} could go{how}{late}.",
+        summary=f"{len(found.nodes):,} of {count(len(nodes), 'node')} could go{how}{late}.",
         complete=not found.unexamined,
         placements=[
             Placement(pod=pod.key, uid=pod.uid, node=node, moved_from=pod.node)
