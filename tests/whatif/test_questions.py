@@ -191,6 +191,13 @@ def test_shared_gpus_are_chosen_anew_and_new_nodes_have_them(tmp_path):
     assert one(shop, changes=many, scale_up={"groups": groups})["scale_up"]["add"] == {"g": 2}
 
 
+def test_a_new_nodes_label_names_the_model_of_its_gpus():
+    shop = whatif.from_files(EXAMPLES / "gpus/pods.yaml", nodes=["1x4cpu,16Gi"], config=EXAMPLES / "gpus/config.yaml")
+    for model, ok in (("Tesla-T4", True), ("H200", False)):
+        groups = [{"name": "g", "size": "32cpu,128Gi,2gpu", "max": 5, "labels": {"nvidia.com/gpu.product": model}}]
+        assert one(shop, scale_up={"groups": groups})["ok"] == ok
+
+
 def test_a_fork_keeps_load_samples():
     live = Live(node("a"))
     live.configure(read_config(cursor_at("config", 1, {"load": {"metrics": {"cpu": {"ceiling": 80}}}})).config)

@@ -21,6 +21,7 @@ from placelog.sim.whatif.request import the_one
 from placelog.sim.whatif.world import World
 
 _MOST_ZONES = 26
+_GPU_MODEL_LABEL = "nvidia.com/gpu.product"
 
 
 def node_named(state: State, at: Cursor) -> Node:
@@ -73,6 +74,8 @@ def groups_described(state: State, at: Cursor, name: str, max_new: int, cost: fl
     labels = {key: value or "" for key, value in at["labels"].get({}).items()}
     if ZONE_LABEL in labels:
         del templates[1:]
+    if way == "size" and (model := labels.get(_GPU_MODEL_LABEL)):  # made-up devices are of the model that it names
+        templates = [replace(one, gpus=tuple(replace(gpu, model=model) for gpu in one.gpus)) for one in templates]
     daemons = None if at["daemons"].get(True) else ()
     return [NodeGroup(name, replace(one, labels=one.labels | labels), max_new, cost, daemons) for one in templates]
 
