@@ -38,7 +38,7 @@ def test_it_names_each_right_that_only_the_config_needs(apiserver, kube, tmp_pat
             ("warning", "[nodes], verbs: [patch]} cluster-wide"),
             ("warning", "[pods], verbs: [patch]} cluster-wide"),
             ("failed", "[nodes], verbs: [patch]} cluster-wide"),
-            ("failed", "[pods], verbs: [list, create, delete]} in namespace spare"),
+            ("failed", "[pods], verbs: [create]} in namespace spare"),  # it may list and evict everywhere
             ("failed", "[podtemplates], verbs: [list, create, delete]} in namespace spare"),
             ("failed", "[provisioningrequests], verbs: [list, create, delete]} in namespace spare"),
         ],

@@ -6,7 +6,7 @@ import pytest
 
 from deploy.render import SIZES
 from placelog.stack import Kafka, Postgres, running
-from tests.deploy.charts import NAMESPACE, helm, restricted_namespace
+from tests.deploy.charts import NAMESPACE, SWITCHED_ON, helm, restricted_namespace
 from tests.deploy.pods import Pods
 from tests.support.live import wait_until_bound, wait_until_unschedulable
 from tests.support.objects import node, pod
@@ -91,7 +91,8 @@ def test_the_full_services_bind_hand_over_with_both_stores_dead_and_hand_back(ap
                 "url": f"postgresql://owner@127.0.0.1:{postgres.port}/ledger",
                 "passwordSecret": {"name": "stores", "key": "password"},
             },
-            "config": {"nodeSelector": {"team": "a"}},
+            "config": {"nodeSelector": {"team": "a"}, "scaleUp": SWITCHED_ON["config"]["scaleUp"]},
+            "scaler": {"enabled": True},
         }
         upgrade(values=values)
         pods.reconcile()
@@ -108,7 +109,7 @@ def test_the_full_services_bind_hand_over_with_both_stores_dead_and_hand_back(ap
         upgrade("--reuse-values", "--set=handover.active=true")
         assert not any(kube.get(one)["spec"].get("nodeName") for one in stranded)
         pods.reconcile()
-        assert sorted(pods) == ["placelog-api", "placelog-handover", "placelog-watcher"]
+        assert sorted(pods) == ["placelog-api", "placelog-handover", "placelog-scaler", "placelog-watcher"]
         pods.wait_until_ready("placelog-handover")
         for one in stranded:
             assert wait_until_bound(kube, one) == "ours"

@@ -4,9 +4,11 @@ import base64
 import shutil
 
 import pytest
+import typer
 import yaml
 
 from deploy.render import CHART, DEPLOY
+from placelog.cli.operator import operator as operator_command
 from placelog.inputs.config import load_config
 from placelog.ops.rights import needs_of, rules_for
 from tests.deploy.charts import NAMESPACE, PLAIN_STORES, SWITCHED_ON, helm, of_kind, render
@@ -156,6 +158,22 @@ def test_the_operator_has_the_rights_that_its_own_tests_run_under(operator, righ
     objects = render({"operator": {"enabled": True} | operator})
     assert granted(objects, "placelog-operator") == rights
     assert list(of_kind(objects, "Namespace")) == ([] if operator else ["placelog-sandboxes"])
+
+
+def test_the_operator_s_command_reads_its_variables(monkeypatch):
+    crds = {"name": "crds", "key": "config"}
+    operator = {"enabled": True, "crdKubeconfigSecret": crds, "allowImages": ["a/*", "b:1"]}
+    objects = render({"operator": operator, "image": {"tag": "7", "pullSecrets": ["one", "two"]}})
+    (container,) = of_kind(objects, "Deployment")["placelog-operator"]["spec"]["template"]["spec"]["containers"]
+    for variable in container["env"]:
+        monkeypatch.setenv(variable["name"], variable["value"])
+    app = typer.Typer()
+    app.command()(operator_command)
+    read = typer.main.get_command(app).make_context("operator", []).params
+    assert (read["image"], read["namespace"]) == ("placelog:7", "placelog-sandboxes")
+    assert (list(read["allow_image"]), list(read["image_pull_secret"])) == (["a/*", "b:1"], ["one", "two"])
+    assert str(read["crd_kubeconfig"]) == "/etc/placelog/crds/config"
+    assert "/etc/placelog/crds" in [mount["mountPath"] for mount in container["volumeMounts"]]
 
 
 def test_the_webhook_is_registered_as_in_the_example():
