@@ -93,7 +93,7 @@ function App() {
   useLayoutEffect(() => {
     function refused(event) {
       const reason = hasToken() ? event.detail.message : "";
-      sessionStorage.setItem(SANDBOX_KEY, event.detail.message.startsWith("this is a sandbox"));
+      if (event.detail.message.startsWith("this is a sandbox")) sessionStorage.setItem(SANDBOX_KEY, "true");
       setToken("");
       setRefusal((earlier) => earlier ?? { reason, sandbox: inSandbox() });
     }
