@@ -89,7 +89,7 @@ class Node:
         return self._containers[pod["metadata"]["uid"]]
 
     def _run(self):
-        while not self._stop.wait(0.1):
+        while not self._stop.wait(0.25):
             for pod in self._kube.list("/api/v1/pods", labelSelector="placelog.io/sandbox"):
                 try:
                     self._tend(pod)

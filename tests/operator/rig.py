@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+from placelog.sim.scenario.result import FINAL_PHASES
 from placelog.stack import tool
 from tests.support.live import Installation, clean_environment
 from tests.support.servers import wait_for
@@ -79,6 +80,8 @@ class Rig(Installation):
             last.clear()
             last.update(item.get("status", {}))
             current = last.get("observedGeneration") == item["metadata"]["generation"]
+            if current and plural == "scenarios" and last["phase"] in FINAL_PHASES:
+                assert last["phase"] == phase  # no use in waiting
             return current and last["phase"] == phase and saying in last.get("message", "")
 
         try:

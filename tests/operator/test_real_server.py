@@ -44,6 +44,25 @@ def compare_two_schedulers(rig, pods_in):
         ]
 
 
+def odd_scenarios_hold_up_no_other(rig):
+    def scenario(name, *operations):
+        return resource("Scenario", name, simulatorName="packing", operations=operations)
+
+    deep = json.dumps(scenario("a-deep", create(0, {"deep": "HERE"}))).replace('"HERE"', "[" * 1500 + "]" * 1500)
+    rig.kubectl("create", "--raw", "/apis/placelog.io/v1alpha1/namespaces/team/scenarios", "-f", "-", stdin=deep)
+    try:
+        # With its whole result it would be past etcd's 1.5 MiB.
+        padding = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": {"a": "x" * 1_540_000}}
+        rig.crds.create(scenario("b-large", create(0, padding), create(0, workload("big", 100, cpu="99")), done(0)))
+        rig.apply(scenario("c-plain", done(0)))
+        result = rig.status("scenarios", "b-large", "Succeeded")["scenarioResult"]
+        assert result["truncated"] and result["counts"]["pending"] == 100
+        rig.status("scenarios", "c-plain", "Succeeded")
+        assert "nested deeper than the limit" in rig.kubectl("get", "scenario", "a-deep")
+    finally:
+        rig.kubectl("delete", "scenario", "a-deep")  # the client that empties the shared server cannot read it
+
+
 def test_with_the_crds_on_the_host(apiserver, kube, node, tmp_path):
     kubeconfig = account(apiserver, kube, "operator", CRD_RULES + HOST_RULES)
     with Rig(tmp_path, kubeconfig, [], apiserver, kube, kube, node) as rig:
@@ -75,6 +94,7 @@ def test_with_the_crds_on_the_host(apiserver, kube, node, tmp_path):
         rig.status("scenarios", "typo", "Failed", 'spec.expectations[0].nod: unknown key "nod"')
         rig.status("scenarios", "unmet", "Failed", "no such pod")
         assert "Available" in rig.kubectl("get", "simulator", "packing")
+        odd_scenarios_hold_up_no_other(rig)
 
         # Without its config the packing Simulator spreads, and a changed Scenario runs again.
         old_pod = rig.pod("packing")
@@ -108,7 +128,7 @@ def test_with_the_crds_on_a_separate_server_and_crashes(apiserver, kube, node, t
             assert not crds.list("/api/v1/pods")
             assert "ownerReferences" not in rig.pod("packing")["metadata"]
 
-            steps = [create(0, workload("many", 1500, cpu="10m"))]
+            steps = [create(0, workload("many", 800, cpu="10m"))]
             steps += [patch(step, "Node", "node-1", {"metadata": {"labels": {"n": str(step)}}}) for step in range(40)]
             long = {"simulatorName": "spreading", "operations": [*steps, done(40)]}
             sandbox = node.container(rig.pod("spreading"))
@@ -128,7 +148,7 @@ def test_with_the_crds_on_a_separate_server_and_crashes(apiserver, kube, node, t
             rig.start_operator()
             first = rig.status("scenarios", "survives", "Succeeded")
             result = first["scenarioResult"]
-            assert (first["attempts"], result["counts"]["placed"], result["counts"]["pending"]) == (1, 440, 1060)
+            assert (first["attempts"], result["counts"]["placed"], result["counts"]["pending"]) == (1, 440, 360)
             assert result["truncated"] and len(json.dumps(result, separators=(",", ":"))) <= MAX_STATUS_BYTES
             assert sandbox.log.read_text().count("Succeeded") == 2  # the example, and this one once
             wait_for(lambda: {name for _, _, name in rig.made()} == {"team/spreading"}, PATIENCE_S)

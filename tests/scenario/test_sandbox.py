@@ -4,8 +4,14 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
+import msgspec
 import pytest
 
+from placelog.model.config import Config
+from placelog.sim.scenario.run import Run
+from placelog.sim.scenario.scheduler import Scheduler
+from placelog.sim.scenario.spec import load_scenario
+from placelog.sim.scenario.start import load_start
 from tests.scenario.steps import create, delete, document, done
 from tests.support.live import Installation, placelog
 from tests.support.objects import pod
@@ -43,7 +49,9 @@ def finished(sandbox, name, body):
 
 
 def test_each_run_gives_the_offline_result_and_a_record_that_explains_and_replays(sandbox):
-    offline = json.loads(placelog("scenario", "run", EXAMPLE, "-o", "json").stdout)
+    run = Run(Scheduler(Config()), load_start())
+    run.begin()
+    offline = json.loads(msgspec.json.encode(run.play(load_scenario(EXAMPLE))))
     assert finished(sandbox, "first", EXAMPLE.read_bytes()) == offline
     broken = json.dumps(document(create(0, pod("report")), delete(1, "Node", "none"), done(1))).encode()
     failed = finished(sandbox, "broken", broken)
@@ -64,8 +72,9 @@ def test_each_run_gives_the_offline_result_and_a_record_that_explains_and_replay
 
 @pytest.mark.parametrize(("path", "body"), [("history", None), ("scenarios/a", None), ("scenarios/a", b"{}")])
 def test_nothing_is_answered_without_the_token(sandbox, path, body):
-    with pytest.raises(urllib.error.HTTPError, match="401"):
+    with pytest.raises(urllib.error.HTTPError, match="401") as refusal:
         sandbox(path, body, token="wrong")
+    assert b'"this is a sandbox' in refusal.value.read()  # the sign-in page goes by this
 
 
 def test_it_does_not_serve_beyond_loopback_without_a_token():

@@ -37,7 +37,10 @@ class _SharedToken(Reviewer):
     async def access(self, authorization: str, namespace: str = "") -> Access:
         scheme, _, token = authorization.partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(token.strip().encode(), self._token):
-            raise Refusal(401, f"this is a sandbox: it takes no Kubernetes token, only its own {TOKEN_VARIABLE}")
+            # The web page knows a sandbox by the first four words.
+            raise Refusal(
+                401, f"this is a sandbox, and the token {'is not' if token else 'must be'} its {TOKEN_VARIABLE}"
+            )
         return Access("sandbox", None, True)
 
 

@@ -89,5 +89,6 @@ def _structural(shape: Shape) -> Shape:
     if "properties" in shape:
         rest = {key: value for key, value in shape.items() if key not in ("properties", "additionalProperties")}
         properties = {key: _structural(inner) for key, inner in shape["properties"].items()}
+        properties.pop("PatchType", None)  # read for files from upstream, but no field of ours
         return rest | keep | ({"properties": properties} if properties else {})
     return shape

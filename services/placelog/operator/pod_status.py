@@ -20,8 +20,9 @@ def phase_of(pod: Json) -> tuple[str, str]:
             return "Failed", _cause(f"the sandbox cannot start: {waiting['reason']}", waiting.get("message", ""))
         if ended := state.get("terminated") or container.get("lastState", {}).get("terminated"):
             return "Failed", _exit(ended)
-    if (scheduled := conditions.get("PodScheduled", {})).get("status") == "False":
-        return "Creating", _cause("the pod has no node yet", scheduled.get("message", ""))
+    if conditions.get("PodScheduled", {}).get("status") == "False":
+        # The scheduler's message counts the host's nodes by label and free room, which is not for the author.
+        return "Creating", "the pod has no node yet; check the resources and the nodes that spec.podTemplate asks for"
     return "Creating", "waiting for the pod to be ready"
 
 

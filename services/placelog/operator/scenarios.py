@@ -1,5 +1,6 @@
 """Running Scenarios in their Simulators. All progress is in status and in the sandbox, so a restart loses none."""
 
+import re
 from collections.abc import Iterable
 from ipaddress import ip_address
 
@@ -7,16 +8,18 @@ import aiohttp
 import msgspec
 from yarl import URL
 
+from placelog.inputs.syntax import MAX_DEPTH
 from placelog.kube.port import Kube
 from placelog.operator.crds import SCENARIOS
 from placelog.operator.manifests import token_of
-from placelog.operator.server import Json, key_of, set_status
+from placelog.operator.server import Json, Refused, key_of, set_status
 from placelog.runtime.errors import Unavailable
 from placelog.sim.scenario.result import FINAL_PHASES, MAX_STATUS_BYTES, Result, bounded
 from placelog.sim.scenario.setup import PORT
 from placelog.sim.scenario.spec import API_VERSION
 
 MAX_ATTEMPTS = 5  # a Scenario may itself be what ends the sandbox
+_SMALL_STATUS_BYTES = 8 * 1024
 _TIMEOUT = aiohttp.ClientTimeout(total=30, connect=5)
 
 
@@ -24,6 +27,13 @@ def _status(scenario: Json) -> Json:
     """Empty once the spec has changed, which starts the Scenario again."""
     status: Json = scenario.get("status") or {}
     return status if status.get("observedGeneration") == scenario["metadata"]["generation"] else {}
+
+
+def trim_finished(scenario: Json) -> None:
+    """Finished Scenarios pile up, and may each be megabytes. A changed one arrives whole again."""
+    if _status(scenario).get("phase") in FINAL_PHASES:
+        scenario.pop("spec", None)
+        scenario["status"].pop("scenarioResult", None)
 
 
 def in_line(scenarios: Iterable[Json]) -> list[Json]:
@@ -67,11 +77,24 @@ class Scenarios:
         except Unavailable as error:
             await self.hold(scenario, str(error))
             return
+        except RecursionError:
+            result = Result("Failed", f"nested deeper than the limit of {MAX_DEPTH} levels")
         status["attempts"] = max(status["attempts"], 1)
-        if result is not None and result.phase in FINAL_PHASES:
-            found = msgspec.to_builtins(bounded(result))
-            status |= {"phase": found.pop("phase"), "message": found.pop("message"), "scenarioResult": found}
-        await set_status(self._crds, SCENARIOS, scenario, status)
+        if result is None or result.phase not in FINAL_PHASES:
+            await set_status(self._crds, SCENARIOS, scenario, status)
+            return
+        try:
+            await self._finish(scenario, status, bounded(result))
+        except Refused as refusal:
+            # A large spec leaves little room in etcd, whose refusal comes as a 500 that only its text tells apart.
+            if refusal.status != 413 and not re.search("too large|larger than max", str(refusal)):
+                raise
+            await self._finish(scenario, status, bounded(result, _SMALL_STATUS_BYTES))
+
+    async def _finish(self, scenario: Json, status: Json, result: Result) -> None:
+        found = msgspec.to_builtins(result)
+        outcome = {"phase": found.pop("phase"), "message": found.pop("message"), "scenarioResult": found}
+        await set_status(self._crds, SCENARIOS, scenario, status | outcome)
 
     async def _ask(self, pod: Json, method: str, name: str, body: bytes | None = None) -> Result | None:
         """The address is the kubelet's word and never the author's. The answer is not trusted."""

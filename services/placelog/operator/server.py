@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import re
 from collections.abc import Callable, Mapping
 from contextlib import aclosing
 from typing import Any, TypeAlias
 
 from msgspec import DecodeError, json
 
+from placelog.inputs.syntax import MAX_DEPTH
 from placelog.kube.port import Kube, WatchRefused
 from placelog.runtime.errors import Unavailable
 from placelog.runtime.retry import Backoff
@@ -18,6 +20,7 @@ logger = logging.getLogger("placelog.operator")
 Json: TypeAlias = dict[str, Any]
 
 _WATCH_S = 300
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 class Refused(Unavailable):
@@ -35,6 +38,28 @@ def key_of(item: Json) -> tuple[str, str]:
     return item["metadata"]["namespace"], item["metadata"]["name"]
 
 
+def decode(text: bytes) -> Json:
+    """An API server stores objects nested far deeper than Python can read, and one must not hide the others."""
+    try:
+        return json.decode(text, type=Json)
+    except RecursionError:
+        return json.decode(_cut_below(text, 2 * MAX_DEPTH), type=Json)  # still deep enough to be refused
+
+
+def _cut_below(text: bytes, levels: int) -> bytes:
+    kept, start, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            if depth == levels + 1:
+                kept += [text[start : token.start()], b"null"]
+        elif token[0] in (b"]", b"}"):
+            depth -= 1
+            if depth == levels:
+                start = token.end()
+    return b"".join((*kept, text[start:]))
+
+
 async def call(
     kube: Kube,
     method: str,
@@ -46,7 +71,7 @@ async def call(
     encoded = None if body is None else json.encode(body)
     reply = await kube.request(method, path, query=query, body=encoded, content_type=media)
     try:
-        answer = json.decode(reply.body, type=Json)
+        answer = decode(reply.body)
     except DecodeError:
         raise Refused(reply.status, f"{method} {path}: HTTP {reply.status} from {kube.address}") from None
     if reply.status >= 300:
@@ -91,8 +116,16 @@ async def set_status(kube: Kube, plural: str, item: Json, status: Json) -> Json:
 class Mirror:
     """It lags behind the server, so each write that rests on it carries a precondition."""
 
-    def __init__(self, kube: Kube, path: str, selector: str, changed: Callable[[], None]) -> None:
-        self._kube, self._path, self._changed = kube, path, changed
+    def __init__(
+        self,
+        kube: Kube,
+        path: str,
+        selector: str,
+        changed: Callable[[], None],
+        trim: Callable[[Json], None] | None = None,
+    ) -> None:
+        """`trim` takes out of an object what need not be kept in memory."""
+        self._kube, self._path, self._changed, self._trim = kube, path, changed, trim
         self._query = {"labelSelector": selector} if selector else {}
         self.items: dict[tuple[str, str], Json] = {}
         self.listed = asyncio.Event()
@@ -113,8 +146,8 @@ class Mirror:
         items: dict[tuple[str, str], Json] = {}
         more: dict[str, str] = {}
         while True:
-            page = await call(self._kube, "GET", self._path, query=self._query | more | {"limit": "100"})
-            items |= {key_of(item): item for item in page["items"] or ()}
+            page = await call(self._kube, "GET", self._path, query=self._query | more | {"limit": "50"})
+            items |= {key_of(item): self._trimmed(item) for item in page["items"] or ()}
             if not (token := page["metadata"].get("continue")):
                 break
             more = {"continue": token}
@@ -127,11 +160,18 @@ class Mirror:
         query = self._query | {"resourceVersion": version, "timeoutSeconds": str(_WATCH_S)}
         async with aclosing(self._kube.watch(self._path, query)) as chunks:
             async for lines in chunks:
-                for event in map(json.decode, lines):
+                for event in map(decode, lines):
                     if event["type"] == "ERROR":
                         return
                     if event["type"] == "DELETED":
                         self.items.pop(key_of(event["object"]), None)
                     else:
-                        self.items[key_of(event["object"])] = event["object"]
+                        self.items[key_of(event["object"])] = self._trimmed(event["object"])
                     self._changed()
+
+    def _trimmed(self, item: Json) -> Json:
+        item["metadata"].pop("managedFields", None)
+        item["metadata"].get("annotations", {}).pop("kubectl.kubernetes.io/last-applied-configuration", None)
+        if self._trim:
+            self._trim(item)
+        return item

@@ -11,7 +11,7 @@ import aiohttp
 from placelog.kube.port import Kube
 from placelog.operator import crds
 from placelog.operator.manifests import PLACEMENT_LABEL, UID_LABEL, Settings
-from placelog.operator.scenarios import Scenarios, in_line
+from placelog.operator.scenarios import Scenarios, in_line, trim_finished
 from placelog.operator.server import Json, Mirror, Refused, call, key_of, path_of
 from placelog.operator.simulators import Simulators
 from placelog.runtime.errors import Unavailable
@@ -45,7 +45,10 @@ class Operator:
         self._made = {
             plural: Mirror(host, path_of(plural, settings.namespace), ours, wake) for plural in ("pods", "services")
         }
-        self._asked = {name: Mirror(crd_server, path_of(name), "", wake) for name in (crds.SIMULATORS, crds.SCENARIOS)}
+        self._asked = {
+            crds.SIMULATORS: Mirror(crd_server, path_of(crds.SIMULATORS), "", wake),
+            crds.SCENARIOS: Mirror(crd_server, path_of(crds.SCENARIOS), "", wake, trim_finished),
+        }
         self._simulators = Simulators(crd_server, host, settings, self._made)
         self._scenarios = Scenarios(crd_server, session)
         self._tasks: dict[str, asyncio.Task[None]] = {}  # by UID
@@ -103,7 +106,8 @@ class Operator:
             elif key in busy:
                 cause = f"waiting for another Scenario in Simulator {name}"
             else:
-                busy.add(key)
+                if scenario["metadata"]["uid"] not in self._complaints:  # as when its status cannot be written
+                    busy.add(key)
                 self._start(scenario, partial(self._scenarios.advance, scenario, simulator, pod))
                 continue
             self._start(scenario, partial(self._scenarios.hold, scenario, cause))

@@ -96,7 +96,10 @@ class Simulators:
                 pod = await asyncio.to_thread(manifests.pod_for, simulator, self._settings)
                 self._digests[uid] = generation, _digest(pod)
             except BadInput as error:
-                self._digests[uid] = generation, error
+                self._digests[uid] = generation, BadInput(str(error))  # without the traceback, which holds the spec
+            except Exception:
+                logger.exception("Failed to read the Simulator %s/%s", *key_of(simulator))
+                self._digests[uid] = generation, BadInput("placelog cannot read this spec; the operator's log says why")
         return self._digests[uid][1]
 
     async def _provide(self, simulator: Json) -> tuple[str, str]:
