@@ -110,7 +110,7 @@ def test_with_all_on_each_pod_gets_only_its_own_files_and_egress():
         "binder": {"config", "kafka", "extenders"},
         "api": {"plugin-ours"},
         "scaler": {"config", "kafka", "plugin-ours"},
-        "webhook": {"config", "tls", "plugin-ours"},
+        "webhook": {"config", "tls"},
         "extender": {"config", "tls", "plugin-ours", "data", "load"},
         "operator": set(),
         "handover": {"config"},

@@ -52,7 +52,7 @@
 {{- end -}}
 
 {{- define "placelog.importsPlugins" -}}
-{{- if has (last .) (list "run" "decider" "api" "scaler" "webhook" "extender") }}true{{ end -}}
+{{- if has (last .) (list "run" "decider" "api" "scaler" "extender") }}true{{ end -}}
 {{- end -}}
 
 {{- define "placelog.samplesLoad" -}}
