@@ -15,8 +15,10 @@ from pathlib import Path
 from placelog.cli.options import Storage
 from placelog.cli.pipeline import ALL_ROLES, Pipeline, open_stores
 from placelog.engine.snapshot import dump_state
+from placelog.inputs.config import load_config
 from placelog.ledger.restore import restore
-from placelog.model.config import Config
+from placelog.model.facts import FORMAT_VERSION, Fact, Sampled, encode_fact
+from placelog.model.load import sample_of
 from placelog.model.rounds import Snapshot
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.tasks import first_to_end
@@ -24,18 +26,43 @@ from placelog.sim import showcase
 from placelog.sim.cluster import SimulatedCluster
 from placelog.stack import Postgres
 from placelog.stack.postgres import postgres_program
+from placelog.stack.server import free_port
+from tests.gpus import hami
 from tests.support import storage as volumes
 from tests.support.live import placelog
 from tests.support.objects import pod
 
+EXTENDER = Path(__file__).parents[2] / "examples/extender/extender.py"
+CONFIG = """
+profiles:
+- schedulerName: placelog
+- schedulerName: extras
+  gpus: {}
+  defaultLimits: {cpu: 200m}
+  load: {metrics: {cpu: {spread: true, ceiling: 90}}}
+extenders:
+- {urlPrefix: "http://127.0.0.1:%d", filterVerb: filter, prioritizeVerb: prioritize, weight: 1}
+"""
 
-async def play(cluster, ledger):
-    """Placements, a pending pod, a preemption and a gang; then a snapshot while a pod waits for its volume."""
+
+def nodes():
+    first, *others = showcase.nodes()
+    devices = hami.gpu_node(first["metadata"]["name"])
+    first["metadata"]["annotations"] = devices["metadata"]["annotations"]
+    first["status"]["allocatable"]["nvidia.com/gpu"] = "10"
+    return [first, *others]
+
+
+async def play(cluster, log, ledger):
+    """Every sort of decision and fact; then a snapshot while a pod waits for its volume."""
+    sample = Sampled(sample_of("cpu", wall_ms(), {"node-1": 1500, "node-2": 9500}))
+    await log.append([encode_fact(Fact(FORMAT_VERSION, wall_ms(), "user", sample))])
     gang = {"scheduling.x-k8s.io/pod-group": "job"}
     group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "spec": {"minMember": 2}}
     claim = [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]
     acts = [
-        showcase.nodes() + showcase.pods(),
+        nodes() + showcase.pods(),
+        [pod("bare", scheduler="extras"), hami.gpu_pod("shared", 300, cpu="100m", scheduler="extras")],
         [pod("urgent", cpu=8, priority=100, nodeSelector={"kubernetes.io/hostname": "node-2"})],
         [
             group | {"metadata": {"name": "job", "namespace": "default"}},
@@ -58,14 +85,23 @@ async def play(cluster, ledger):
 
 async def run(storage, snapshot_path=None):
     async def script():
-        data = await play(cluster, ledger)
+        data = await play(cluster, log, ledger)
         if snapshot_path:
             snapshot_path.write_bytes(data)
 
     cluster = SimulatedCluster(wall_ms, pod_groups=True)
     async with AsyncExitStack() as stack:
         log, ledger = await open_stores(stack, storage, "live")
-        pipeline = Pipeline(cluster, log, ledger, "default", "fixture", Config, None)
+        port, path = free_port(), storage.data_dir / "config.yaml"
+        extender = stack.enter_context(subprocess.Popen([sys.executable, EXTENDER, str(port)]))
+        stack.callback(extender.terminate)
+        path.write_text(CONFIG % port)
+        loaded = load_config(path)
+        path.unlink()
+        await asyncio.sleep(2)
+        pipeline = Pipeline(
+            cluster, log, ledger, "default", "fixture", lambda: loaded.config, None, local=lambda: loaded.local
+        )
         await first_to_end(pipeline.run(ALL_ROLES), cluster.run_kubelet(), script())
 
 

@@ -4,7 +4,7 @@ from unittest.mock import patch
 
 from msgspec.structs import replace
 
-from placelog.binder import bind, service
+from placelog.binder import actions, bind
 from placelog.binder.api import Api, Denied, Setback
 from placelog.decider.drafting import Draft
 from placelog.decider.term import Term
@@ -95,7 +95,7 @@ def takes_a_conflict_for_a_refusal():
             await job.back_off(failure)
         return job.outcome("done" if failure is None else "refused")
 
-    return wrap(service, "bind", refuse)
+    return wrap(actions, "bind", refuse)
 
 
 def patches_without_preconditions():

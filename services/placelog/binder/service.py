@@ -4,20 +4,11 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from contextlib import aclosing, suppress
 
-from placelog.binder.api import Api
-from placelog.binder.ask import Asker
-from placelog.binder.bind import bind
-from placelog.binder.delegate import Delegate
-from placelog.binder.events import Events
-from placelog.binder.evict import evict
+from placelog.binder.actions import Actions, Setup
 from placelog.binder.gate import Gate, Rewound
-from placelog.binder.gpus import Gpus
-from placelog.binder.job import Complaints, Job, logger
-from placelog.binder.limits import Limits
-from placelog.binder.manifests import NodeMirror
+from placelog.binder.job import Job, logger
 from placelog.binder.publisher import Publisher
 from placelog.binder.report import report
-from placelog.binder.volumes import Volumes
 from placelog.callouts.caller import Caller
 from placelog.callouts.http import Http
 from placelog.callouts.port import Transport
@@ -57,54 +48,33 @@ class Binder:
     ) -> None:
         if concurrency < 1:
             raise BadInput(f"The binder's concurrency must be at least 1, not {concurrency}.")
-        self._settings = kube, log, ledger, clock, holder, concurrency, events, local, namespace, cluster
-        self._transport = transport
+        self._setup = Setup(kube, clock, holder, concurrency, events, local, namespace, cluster)
+        self._log, self._ledger, self._transport = log, ledger, transport
 
     async def run(self) -> None:
         """Work until cancelled, which takes up to STOP_S more, or raise Fenced. Each call starts afresh."""
         while True:
             try:
                 async with aclosing(self._transport()) as transport:
-                    await _Term(*self._settings, Caller(transport)).run()
+                    await _Term(self._setup, self._log, self._ledger, Caller(transport)).run()
             except Rewound as error:
                 logger.warning("The ledger was restored (%s); dropped the commands in hand", error)
                 await until_available(self._announce_restore, logger)
 
     async def _announce_restore(self) -> None:
         """A decider that has been restarted may have no other way to know."""
-        _, log, _, clock, *_ = self._settings
+        clock = self._setup.clock
         body = LogBreak("the ledger was restored", clock() + RESTORE_WAIT_MS)
-        await log.append([encode_fact(Fact(FORMAT_VERSION, clock(), "binder", body))])
+        await self._log.append([encode_fact(Fact(FORMAT_VERSION, clock(), "binder", body))])
 
 
 class _Term:
-    def __init__(
-        self,
-        kube: Kube,
-        log: Log,
-        ledger: Ledger,
-        clock: Clock,
-        holder: str,
-        concurrency: int,
-        events: bool,
-        local: Callable[[], Local],
-        namespace: str,
-        cluster: str,
-        caller: Caller,
-    ) -> None:
-        self._log, self._ledger, self._clock = log, ledger, clock
-        self._holder, self._concurrency = holder, concurrency
-        self._api = Api(kube, concurrency)
-        self._complaints = Complaints(clock)
-        self._events = Events(self._api, clock, holder, self._complaints, events)
-        self._volumes = Volumes(self._api, self._events)
-        self._limits = Limits(self._api, self._events, namespace, cluster, local)
-        self._gpus = Gpus(self._api, self._events, clock)
-        self._publisher = Publisher(log, ledger, clock, lambda: self._epoch)
-        mirror = NodeMirror(kube, self._api, self._spawn, self._complaints)
-        self._asker = Asker(self._api, caller, mirror, self._publisher, local, self._complaints)
-        self._delegate = Delegate(self._api, self._events, caller, local)
-        self._caller = caller
+    def __init__(self, setup: Setup, log: Log, ledger: Ledger, caller: Caller) -> None:
+        self._log, self._ledger, self._clock, self._caller = log, ledger, setup.clock, caller
+        self._holder, self._concurrency = setup.holder, setup.concurrency
+        self._publisher = Publisher(log, ledger, setup.clock, lambda: self._epoch)
+        self._actions = Actions(setup, caller, self._publisher, self._spawn)
+        self._api, self._events = self._actions.api, self._actions.events
         self._gate = Gate(log, ledger)
 
         self._epoch = 0
@@ -127,7 +97,7 @@ class _Term:
         publisher = self._publisher
         for loop in (self._listen, self._claim, self._store, self._beat, publisher.publish, publisher.republish):
             self._spawn(loop())
-        self._spawn(self._limits.recover())
+        self._spawn(self._actions.limits.recover())
         for _ in range(max(1, self._concurrency // 2)):
             self._spawn(self._events.work())
         try:
@@ -181,7 +151,7 @@ class _Term:
     async def _claim(self) -> None:
         backoff = Backoff(logger)
         while not self._stopping:
-            limit = self._room(self._sending, len(self._commands) - self._asker.in_hand)
+            limit = self._room(self._sending, len(self._commands) - self._actions.asker.in_hand)
             reports = self._room(self._reporting, len(self._reports))
             if not (limit and self._more_commands) and not (reports and self._more_reports):
                 self._may_claim.clear()
@@ -231,7 +201,7 @@ class _Term:
 
     def _start(self, claimed: Claimed) -> None:
         command = claimed.command
-        job = Job(command, claimed.inherited, self._stepped_aside, self._complaints)
+        job = Job(command, claimed.inherited, self._stepped_aside, self._actions.complaints)
         if command.kind != "report":
             if command.id not in self._commands:
                 self._commands[command.id] = job
@@ -258,20 +228,7 @@ class _Term:
         self._may_claim.set()
 
     async def _carry_out(self, job: Job) -> None:
-        if job.command.kind == "limit":
-            outcome = await self._limits.apply(job)
-        elif job.command.kind == "ask":
-            outcome = await self._asker.ask(job)
-        elif job.command.via:
-            outcome = await self._delegate.bind(job)
-        elif job.command.gpus:
-            outcome = await self._gpus.bind(job)
-        elif job.command.kind == "bind":
-            outcome = await bind(job, self._api, self._events)
-        elif job.command.kind == "evict":
-            outcome = await evict(job, self._api, self._events, self._clock)
-        else:
-            outcome = await self._volumes.bind(job)
+        outcome = await self._actions.carry_out(job)
         self._outcomes.append(outcome)
         self._ended(job)
 

@@ -1,0 +1,63 @@
+"""The requests that each kind of command calls for."""
+
+from collections.abc import Callable, Coroutine
+from typing import NamedTuple
+
+from placelog.binder.api import Api
+from placelog.binder.ask import Asker
+from placelog.binder.bind import bind
+from placelog.binder.delegate import Delegate
+from placelog.binder.events import Events
+from placelog.binder.evict import evict
+from placelog.binder.gpus import Gpus
+from placelog.binder.job import Complaints, Job
+from placelog.binder.limits import Limits
+from placelog.binder.manifests import NodeMirror
+from placelog.binder.publisher import Publisher
+from placelog.binder.volumes import Volumes
+from placelog.callouts.caller import Caller
+from placelog.kube.port import Kube
+from placelog.model.facts import Outcome
+from placelog.model.local import Local
+from placelog.runtime.clock import Clock
+
+
+class Setup(NamedTuple):
+    kube: Kube
+    clock: Clock
+    holder: str
+    concurrency: int
+    events: bool
+    local: Callable[[], Local]
+    namespace: str
+    cluster: str
+
+
+class Actions:
+    def __init__(
+        self, setup: Setup, caller: Caller, publisher: Publisher, spawn: Callable[[Coroutine[None, None, None]], None]
+    ) -> None:
+        self._clock = setup.clock
+        api = self.api = Api(setup.kube, setup.concurrency)
+        complaints = self.complaints = Complaints(setup.clock)
+        events = self.events = Events(api, setup.clock, setup.holder, complaints, setup.events)
+        self.limits = Limits(api, events, setup.namespace, setup.cluster, setup.local)
+        mirror = NodeMirror(setup.kube, api, spawn, complaints)
+        self.asker = Asker(api, caller, mirror, publisher, setup.local, complaints)
+        self._volumes, self._gpus = Volumes(api, events), Gpus(api, events, setup.clock)
+        self._delegate = Delegate(api, events, caller, setup.local)
+
+    async def carry_out(self, job: Job) -> Outcome:
+        """Any command but a report."""
+        command = job.command
+        if command.kind == "limit":
+            return await self.limits.apply(job)
+        if command.kind == "ask":
+            return await self.asker.ask(job)
+        if command.kind == "evict":
+            return await evict(job, self.api, self.events, self._clock)
+        if command.kind == "volumes":
+            return await self._volumes.bind(job)
+        if command.via:
+            return await self._delegate.bind(job)
+        return await (self._gpus.bind(job) if command.gpus else bind(job, self.api, self.events))
