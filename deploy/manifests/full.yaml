@@ -584,7 +584,7 @@ spec:
                     app.kubernetes.io/component: watcher
       containers:
         - name: placelog
-          image: "placelog:0.1.0"
+          image: "placelog:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [watcher]
           env:
@@ -695,7 +695,7 @@ spec:
                     app.kubernetes.io/component: decider
       containers:
         - name: placelog
-          image: "placelog:0.1.0"
+          image: "placelog:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [decider, --config=/etc/placelog/config/config.yaml]
           env:
@@ -811,7 +811,7 @@ spec:
                     app.kubernetes.io/component: binder
       containers:
         - name: placelog
-          image: "placelog:0.1.0"
+          image: "placelog:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [binder]
           env:
@@ -921,7 +921,7 @@ spec:
                     app.kubernetes.io/component: api
       containers:
         - name: placelog
-          image: "placelog:0.1.0"
+          image: "placelog:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [api]
           env:
