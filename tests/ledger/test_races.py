@@ -106,3 +106,16 @@ async def test_a_cancelled_commit_is_whole_or_absent_and_holds_no_lock(sql):
     binder = await sql.take_epoch("binder", 0, "test", 1)
     await sql.take_epoch("decider", 0, "test", 1)
     assert await claim_ids(sql, binder) == [each.id for round_ in await stored_rounds(sql) for each in round_.decisions]
+
+
+async def test_an_interrupted_sqlite_write_leaves_no_rows_and_no_lock(connect, tmp_path):
+    ledger = await connect(f"sqlite:///{tmp_path}/ledger.db")
+
+    def interrupted(session):
+        session.connection.exec_driver_sql("UPDATE placelog_clusters SET last_round = 7")
+        raise asyncio.CancelledError
+
+    with pytest.raises(asyncio.CancelledError):
+        await ledger._database.write(interrupted)
+    assert await ledger.take_epoch("decider", 0, "test", 1) == 1
+    assert (await ledger.head()).last_round == 0

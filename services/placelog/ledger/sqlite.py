@@ -122,7 +122,7 @@ class Sqlite(Database):
             session = Session(writer)
             result = work(session)
             await self._aside(writer.commit)
-        except Exception:
+        except BaseException:
             await self._aside(self._drop_writer)
             raise
         for user in self._file.users:
