@@ -71,6 +71,7 @@ def two_containers():
         (gpu_pod("p", 500, limits={"gpumem": 1}), "both placelog.io/gpu-milli and nvidia.com/gpumem"),
         (gpu_pod("p", limits={"gpumem-percentage": 150}), "must be from 1 to 100"),
         (gpu_pod("p", count=0, limits={"gpumem": 1}), "but not for nvidia.com/gpu"),
+        (gpu_pod("p", 500, count=0), "but not for nvidia.com/gpu"),
         (two_containers(), "exactly one container"),
         (pod("p", initContainers=gpu_pod("p")["spec"]["containers"]), "init containers"),
         (gpu_pod("p", notes={"nvidia.com/use-gputype": "a100, v100"}), "no GPUs of the requested models"),
@@ -95,6 +96,11 @@ def annotated(manifest, notes):
     [
         ([node("n", **{"nvidia.com/gpu": 1})], "no GPUs registered"),
         ([annotated(gpu_node("n"), {REGISTER: '[{"id": 5}]'})], "no GPUs registered"),
+        ([gpu_node("n", devmem=0)], "no GPUs registered"),
+        ([gpu_node("n", devcore=0)], "no GPUs registered"),
+        ([gpu_node("n", devmem=2**63)], "no GPUs registered"),
+        ([gpu_node("n", 65)], "no GPUs registered"),
+        ([gpu_node("n"), annotated(foreign("f", "n-0", 1), {ALLOCATED: f"n-0,NVIDIA,{'9' * 10},{'9' * 10}:;"})], FULL),
         ([gpu_node("n", health=False)], "usable"),
         ([gpu_node("n", mode="mig")], "usable"),
         ([annotated(gpu_node("n"), {"hami.io/device-cordon": "other, n-0"})], "usable"),
@@ -106,6 +112,33 @@ def annotated(manifest, notes):
 )
 def test_devices_that_must_not_be_used(objects, cause):
     assert cause in decided(*objects, gpu_pod("p", limits={"gpumem": 100})).message
+
+
+@pytest.mark.parametrize(
+    "forger",
+    [
+        gpu_pod("forger", scheduler="other"),
+        gpu_pod("forger", 500, count=0, node="n", scheduler="other"),
+        gpu_pod("forger", count=0, limits={"gpumem": 1}, node="n", scheduler="other"),
+    ],
+    ids=["unbound", "only an annotation", "no device"],
+)
+def test_a_pod_that_the_plugin_has_not_served_cannot_claim_a_device(forger):
+    claiming = annotated(forger, {ALLOCATED: "n-0,NVIDIA,16000,100:;"})
+    assert decided(gpu_node("n"), claiming, gpu_pod("p")).gpus == (GpuShare("n-0", 16000, 100),)
+
+
+def test_a_pod_cannot_choose_its_own_share():
+    asking = gpu_pod("p", 500, notes={ALLOCATED: "n-0,NVIDIA,1,0:;"})
+    assert decided(gpu_node("n", 2), foreign("f", "n-0", 60), asking).gpus == (GpuShare("n-1", 8000, 50),)
+
+
+@pytest.mark.parametrize("packing", PACKINGS)
+@pytest.mark.parametrize("amount", [1, 2**31 - 1])
+def test_devices_of_any_size_can_be_packed(packing, amount):
+    odd = gpu_node("odd", 2, devmem=amount, devcore=amount)
+    live = cluster(odd, gpu_node("n"), *(gpu_pod(name, 10) for name in "abcd"), pod("plain"), packing=packing)
+    assert set(results(live.settle()).values()) == {"placed"}
 
 
 def test_all_the_cores_means_the_device_alone():

@@ -81,7 +81,7 @@ async def test_pods_reach_the_plugin_one_at_a_time(rig, kube):
     assert lock_of(kube) is None
 
 
-@pytest.mark.parametrize("how", ["expired", "deleted", "rejected", "garbled"])
+@pytest.mark.parametrize("how", ["expired", "postdated", "deleted", "rejected", "garbled"])
 async def test_another_schedulers_lock_holds_until_it_is_abandoned(rig, kube, how):
     holder = kube.create(gpu_pod("holder", node="n1", scheduler="hami-scheduler", notes={PHASE: "allocating"}))
     theirs = set_lock(kube, "holder")
@@ -94,8 +94,8 @@ async def test_another_schedulers_lock_holds_until_it_is_abandoned(rig, kube, ho
 
     await rig.until(waits)
     assert (lock_of(kube), kube.get(ours)["spec"].get("nodeName")) == (theirs, None)
-    if how == "expired":
-        set_lock(kube, "holder", age_s=301)
+    if how in ("expired", "postdated"):
+        set_lock(kube, "holder", age_s=301 if how == "expired" else -86400)
     elif how == "deleted":
         kube.delete(holder, force=True)
     elif how == "rejected":

@@ -2,6 +2,7 @@
 
 import json
 import random
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -63,6 +64,27 @@ def test_pods_are_tried_in_order_and_least_waste_packs_tightest(trace):
         assert [one.uid for one in results[0].settled.decisions] == [one.uid for one in results[0].cluster.pods]
         shares[packing] = sum(result.gpu_total().allocated for result in results)
     assert shares["Random"] < shares["FGD"] < shares["LeastWaste"]
+
+
+@pytest.mark.parametrize("packing", ["Random", "BestFit", "FGD", "LeastWaste"])
+def test_a_pod_is_refused_exactly_when_it_fits_nowhere(trace, packing):
+    result = overfill(load_cluster(trace, share_gpus=True), packing_only(packing), 130, 1)
+    room = {one.name: Counter(one.allocatable) for one in result.cluster.nodes}
+    free = {one.name: {gpu.id: 1000 for gpu in one.gpus} for one in result.cluster.nodes}
+
+    def fits(spec, name):
+        devices = spec.gpu is None or sum(left >= spec.gpu.milli for left in free[name].values()) >= spec.gpu.count
+        return devices and all(room[name][resource] >= spec.requests[resource] for resource in ("cpu", "memory"))
+
+    for arrival, decision in zip(result.cluster.pods, result.settled.decisions, strict=True):
+        suitable = [name for name in room if fits(arrival.spec, name)]
+        assert decision.node in (suitable or [""])
+        if decision.node:
+            room[decision.node].subtract(arrival.spec.requests)
+        for share in decision.gpus:
+            free[decision.node][share.id] -= arrival.spec.gpu.milli
+    assert result.pending
+    assert min(left for devices in free.values() for left in devices.values()) == 0
 
 
 def test_the_traces_models_are_honoured(trace):

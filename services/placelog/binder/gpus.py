@@ -119,7 +119,7 @@ class Gpus:
             since_ms = datetime.fromisoformat(since).timestamp() * 1000
         except (ValueError, OverflowError):
             return True  # the plugin cannot read it either
-        if self._clock() - since_ms > _LOCK_LIFE_MS or len(holder) not in (0, 2):
+        if abs(self._clock() - since_ms) > _LOCK_LIFE_MS or len(holder) not in (0, 2):
             return True
         if not holder or not all(holder):
             return False

@@ -74,11 +74,13 @@ def shares(allocated: str) -> tuple[GpuShare, ...]:
 
 def need(spec: WirePodSpec, requests: dict[str, int], notes: PodAnnotations) -> GpuNeed | None:
     """`requests` are the whole pod's."""
-    if _RESOURCES.isdisjoint(requests):
+    if _RESOURCES.isdisjoint(requests) and not notes.gpu_milli:
         return None
     asked = [_asked(container) for container in spec.init_containers + spec.containers]
     users = [index for index, amounts in enumerate(asked) if any(amounts.values())]
     try:
+        if not any(amounts.get(gpu.COUNT, 0) > 0 for amounts in asked):
+            raise _Unsupported(f"the pod asks for a part of a GPU, but not for {gpu.COUNT}")
         if len(users) != 1:
             raise _Unsupported("placelog gives GPUs to exactly one container of a pod")
         if users[0] < len(spec.init_containers):
@@ -111,8 +113,6 @@ def _check_supported(amounts: dict[str, int], notes: PodAnnotations) -> None:
     ):
         if used:
             raise _Unsupported(f"placelog does not implement {name}")
-    if amounts.get(gpu.COUNT, 0) <= 0:
-        raise _Unsupported(f"the pod asks for a part of a GPU, but not for {gpu.COUNT}")
 
 
 def _amounts(amounts: dict[str, int], milli: str) -> tuple[int, int, int]:

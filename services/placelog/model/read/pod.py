@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from placelog.model.gpu import COUNT
 from placelog.model.pod import HostPort, Owner, Pod, PodSpec, PodTerm
 from placelog.model.read import constraints, gpus
 from placelog.model.read.pod_wire import WirePod, WirePodSpec
@@ -44,7 +45,8 @@ def read_pod(raw: Json) -> Pod:
         finish_reason=status.reason if finished else "",
         bound_ms=to_ms(scheduled[0].last_transition_time) if scheduled else 0,
         defaulted=meta.annotations.defaulted[:_LONGEST_NOTE],
-        gpus=gpus.shares(meta.annotations.gpus) if spec.gpu and pod.spec.node_name else (),
+        # The plugin serves no other pod, whatever its annotation claims.
+        gpus=gpus.shares(meta.annotations.gpus) if COUNT in spec.requests and pod.spec.node_name else (),
     )
 
 
