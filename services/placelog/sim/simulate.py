@@ -90,6 +90,8 @@ def simulate(
         cluster.notes.append("The files hold no load samples, so requests stood in for load")
     if config.extenders:
         cluster.notes.append("The config's extenders were not called, so a real scheduler may choose otherwise")
+    if any(profile.default_limits for profile in config.profiles):
+        cluster.notes.append("Default limits were not set, so real pods may need more room")
     if gpu_demand is not None:
         return overfill(cluster, config, gpu_demand, seed)
     sandbox = Sandbox(config, cluster.views)

@@ -53,6 +53,8 @@ def _answer_one(shared: World, question: Cursor) -> Answer:
         found.notes = world.notes
         if names := ", ".join(extender.name for extender in world.state.config.extenders):
             found.notes.append(f"Extenders are not called, so the live scheduler may decide otherwise: {names}")
+        if any(profile.default_limits for profile in world.state.config.profiles):
+            found.notes.append("Default limits are not set, so new pods may need more room")
     except OutOfTime:
         found = Answer(kind=kind, ok=False, complete=False, summary="Time ran out; ask less in one request.")
     found.name = question["name"].get("")
