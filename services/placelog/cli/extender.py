@@ -38,7 +38,7 @@ BindingWait = Annotated[
 Host = Annotated[
     str, typer.Option("--host", envvar="PLACELOG_EXTENDER_HOST", help="Beyond loopback, --client-ca is needed.")
 ]
-Port = Annotated[int, typer.Option("--port", envvar="PLACELOG_EXTENDER_PORT", min=1, max=65535)]
+Port = Annotated[int, typer.Option("--port", envvar="PLACELOG_EXTENDER_PORT", min=1, max=65535, help="To listen on.")]
 Cert = Annotated[Path | None, typer.Option("--tls-cert", envvar="PLACELOG_EXTENDER_TLS_CERT", help="Serve HTTPS.")]
 Key = Annotated[Path | None, typer.Option("--tls-key", envvar="PLACELOG_EXTENDER_TLS_KEY", help="Its key.")]
 ClientCa = Annotated[

@@ -38,7 +38,7 @@ def operator(
         typer.Option(
             "--sandbox-namespace",
             envvar="PLACELOG_OPERATOR_SANDBOX_NAMESPACE",
-            help="Put every pod and Service here. Default: its Simulator's; with --crd-kubeconfig, our own.",
+            help="Put every pod and Service here. Default: its Simulator's; with --crd-kubeconfig, the operator's.",
         ),
     ] = None,
     crd_kubeconfig: Annotated[

@@ -62,7 +62,7 @@ def _change(flag: str, metavar: str, help: str) -> Any:
 
 
 class Changes(NamedTuple):
-    config: Annotated[Path | None, _change("--config", "FILE", "Another config.")] = None
+    config: Annotated[Path | None, _change("--config", "FILE", "Use this config instead.")] = None
     add_nodes: Annotated[
         list[str] | None, _change("--add-nodes", "COUNTxSIZE", "As in 3x8cpu,32Gi, or 3xlike=NODE.")
     ] = None

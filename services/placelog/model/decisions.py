@@ -127,7 +127,3 @@ class Asked(Record, frozen=True, tag_field="type", tag=True):
 
 
 Attempt: TypeAlias = Decision | Repeat | Asked
-
-
-def decision_seq(decision_or_command_id: str) -> int:
-    return int(decision_or_command_id.partition("-")[2].partition(".")[0])
