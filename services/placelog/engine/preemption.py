@@ -152,7 +152,8 @@ def plan(filtering: Filtering, nominated: str, *, consult: bool = False) -> Plan
         kept = extending.mask_of(nodes, tuple(allowed))[rows]
         reasons["Preemption was not allowed by an extender"] = len(rows) - int(np.count_nonzero(kept))
         rows = rows[kept]
-    known, own_row = filtering.kept.victims, nodes.rows.get(nominated)
+    known = {} if pod.uid in cluster.answers else filtering.kept.victims  # extenders' refusals are this pod's alone
+    own_row = nodes.rows.get(nominated)
     for row in rows[lottery(nodes, pod.uid, rows).argsort()[::-1]].tolist():
         if allowed is not None:
             harm, found = _weighed(_as_answered(filtering, row, allowed[nodes.names[row]]))

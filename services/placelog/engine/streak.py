@@ -135,6 +135,7 @@ def offer(filtering: Filtering, scoring: Scoring, explanation: Explanation) -> N
     elif (
         _STEADY.issuperset(filtering.plugins)
         and all(step.plugin in (_KNOWN if step.skipped else _STEADY) for step in steps)
+        and not spec.preferred_affinity  # skipped only until its first peer comes
         and len(scoring.rows) > 1
         and _undisturbed(ask)
         and not (ask.profile.plugins or ask.profile.load or explanation.remarks)

@@ -113,7 +113,7 @@ def _appetites(shapes: tuple[tuple[Shape, int], ...]) -> tuple[_Appetite, _Appet
 class LeastWaste:
     def __init__(self, offer: Offer) -> None:
         self._offer = offer
-        self._sizes = sizes = _size_tables(offer.devices.sizes.rounded(_COUNT_BITS))
+        sizes = _size_tables(offer.devices.sizes.rounded(_COUNT_BITS))
         stock = np.bincount(offer.devices.free.ravel(), minlength=WHOLE + 1)
         alike = np.append(stock[:WHOLE].reshape(_LEVELS, _STEP).sum(1), 0)
         closing = _CLOSING + _COMPETITION * alike / (stock[WHOLE] + _FEW_WHOLE)

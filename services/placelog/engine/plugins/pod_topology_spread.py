@@ -93,7 +93,7 @@ class _Eligible(NamedTuple):
 
     mask: Mask
     ones: Column
-    domains: Rows  # the ids that they have
+    samples: Rows  # one of them in each domain; not the domains' ids, which may be handed out anew
 
 
 def _eligible(ask: Ask, rule: Spread, among: Mask, keys: tuple[str, ...]) -> _Eligible:
@@ -109,8 +109,9 @@ def _eligible(ask: Ask, rule: Spread, among: Mask, keys: tuple[str, ...]) -> _El
         if rule.honor_taints:
             tainted = taint_toleration.count_untolerated(nodes, spec.tolerations, taint_toleration.HARD)
             mask = mask if tainted is None else mask & (tainted == 0)
-        domains = np.bincount(nodes.label(rule.topology_key).ids[mask]).nonzero()[0]
-        return _Eligible(mask, mask.astype(np.int64), domains)
+        rows = mask.nonzero()[0]
+        _, firsts = np.unique(nodes.label(rule.topology_key).ids[rows], return_index=True)
+        return _Eligible(mask, mask.astype(np.int64), rows[firsts])
 
     affinity = (spec.node_selector, spec.node_affinity, ask.profile.node_selector) if rule.honor_affinity else None
     return nodes.memo(
@@ -132,7 +133,7 @@ def skew_of(ask: Ask, rule: Spread, rules: list[Spread]) -> Skew:
     nodes = ask.cluster.nodes
     domains, eligible = nodes.label(rule.topology_key), _eligible(ask, rule, with_labels(nodes, rules), _keys(rules))
     totals = per_domain(domains, _peers(ask, rule) * eligible.ones)
-    open_totals = totals.take(eligible.domains)
+    open_totals = totals.take(domains.ids.take(eligible.samples))
     if len(open_totals) < rule.min_domains:
         open_totals = open_totals[:0]
     lowest = open_totals.item(open_totals.argmin()) if len(open_totals) else 0
