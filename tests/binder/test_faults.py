@@ -123,7 +123,7 @@ async def test_what_is_not_about_to_be_sent_can_be_withdrawn():
         world.start(concurrency=4)
         await asyncio.sleep(2)
         assert len(world.sent) == 4
-        assert len(await world.commit(withdraw=[(each.id, "test") for each in decisions])) == 42
+        assert len(await world.commit(withdraw=[(each.id, "test") for each in decisions])) == 50 - 6 * 4
 
 
 @virtual_time

@@ -25,6 +25,7 @@ from placelog.runtime.retry import Backoff, until_available
 BEAT_S = 2.0
 STOP_S = 1.0
 MAX_HELD = 50_000  # commands, and reports apart from them; at the limit the rest stay in the ledger
+_TURNS_IN_HAND = 3
 _POLL_S = 1.0
 _GATHER_S = 0.02
 _LINGER_S = 0.08
@@ -145,8 +146,9 @@ class _Term:
             self._may_claim.set()
 
     def _room(self, unsent: int, held: int) -> int:
-        """One batch in flight and one behind it keep the slots full, and leave the rest open to withdrawal."""
-        return 2 * self._concurrency - unsent if unsent <= self._concurrency and held < MAX_HELD else 0
+        """Enough to keep the slots full while the next claim waits for a commit; the rest stay open to withdrawal."""
+        batch = _TURNS_IN_HAND * self._concurrency
+        return 2 * batch - unsent if unsent <= batch and held < MAX_HELD else 0
 
     async def _claim(self) -> None:
         backoff = Backoff(logger)

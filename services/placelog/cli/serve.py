@@ -3,6 +3,7 @@
 import gc
 import os
 import socket
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack, suppress
 from enum import StrEnum
@@ -240,6 +241,8 @@ def service_command(*roles: "Role") -> Callable[..., None]:
 
         # Most objects here live long and hold no cycles, so frequent collections only cost time.
         gc.set_threshold(50_000, 20, 50)
+        # SQLite's threads give up the GIL for every row, and by default wait 5 ms for a busy loop to hand it back.
+        sys.setswitchinterval(0.0005)
         uvloop.run(first_to_end(serve(), until_signalled(), *([monitor.run()] if monitor else [])))
 
     return command
