@@ -118,8 +118,9 @@ def test(args):
             subprocess.run(check, check=True)
         # Fetched here because pytest would hide the progress.
         subprocess.run(["python", "-c", "import placelog.stack; placelog.stack.fetch_all()"], check=True)
-        # Much of the suite waits on servers, so three workers keep two cores busy.
-        args = ["--numprocesses=3", "--dist=loadfile", "--durations=10"]
+        # Much of the suite waits on servers, so three workers keep two cores busy. Reordering would leave the
+        # files with few tests, which are the slow ones, for the end.
+        args = ["--numprocesses=3", "--dist=loadfile", "--no-loadscope-reorder", "--durations=10"]
     become("pytest", *args)
 
 

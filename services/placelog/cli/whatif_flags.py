@@ -18,7 +18,8 @@ _RECORD_FLAGS = ("db", "data_dir", "cluster", "api", "at", "round", "offset")
 
 
 def option(flag: str, metavar: str, help: str, panel: str | None = None, **more: Any) -> Any:
-    variable = "PLACELOG_" + flag.removeprefix("--").upper().replace("-", "_")
+    # PLACELOG_CONFIG is the services' own, and may hold credentials; here it would replace the recorded config unasked.
+    variable = "PLACELOG_WHATIF_CONFIG" if flag == "--config" else "PLACELOG_" + flag[2:].upper().replace("-", "_")
     return typer.Option(flag, envvar=variable, metavar=metavar or None, help=help, rich_help_panel=panel, **more)
 
 
