@@ -3,11 +3,12 @@
 A test that stops or reconfigures a server should start its own from `placelog.stack`.
 """
 
+import subprocess
 import uuid
 
 import pytest
 
-from placelog.stack import ApiServer, Kafka, Kubelet, Postgres
+from placelog.stack import ApiServer, Kafka, Kubelet, Postgres, free_port, tool
 from tests.support.servers import all_objects, remove_all_but
 
 
@@ -57,3 +58,13 @@ def kubelet(apiserver, kube):
     """The kubelet stand-in, running. It stops before `kube` empties the cluster."""
     with Kubelet(apiserver.access) as stand_in:
         yield stand_in
+
+
+@pytest.fixture
+def proxy(apiserver):
+    port = free_port()
+    command = [tool("kubectl"), "--kubeconfig", apiserver.kubeconfig, "proxy", "--port", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield f"http://127.0.0.1:{port}"
+        process.kill()

@@ -5,19 +5,15 @@ import http.client
 import json
 import re
 import ssl
-import subprocess
 import threading
 from contextlib import closing, contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
-import pytest
 import yaml
 
 from placelog.stack import ControllerManager
 from placelog.stack.pki import Authority
-from placelog.stack.programs import tool
-from placelog.stack.server import free_port
 from tests.support.live import Installation, wait_until_bound
 from tests.support.objects import node, pod
 from tests.support.servers import wait_for
@@ -25,16 +21,6 @@ from tests.support.servers import wait_for
 EXAMPLE = Path(__file__).parents[2] / "examples/default-limits"
 NOTE = "placelog.io/defaulted"
 ONE_CPU = {"limits": {"cpu": "1"}, "requests": {"cpu": "1"}}  # the API server spells 1000m as 1
-
-
-@pytest.fixture
-def proxy(apiserver):
-    port = free_port()
-    command = [tool("kubectl"), "--kubeconfig", apiserver.kubeconfig, "proxy", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
-        yield f"http://127.0.0.1:{port}"
-        process.kill()
 
 
 def example_pod(namespace, name="nginx"):

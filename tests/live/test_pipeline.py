@@ -1,11 +1,9 @@
 """Pods placed end to end, by real processes on real servers."""
 
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from placelog.stack import free_port, tool
 from tests.support import audit
 from tests.support.live import SERVICES, Installation, bound_pods, wait_until_bound, wait_until_unschedulable
 from tests.support.objects import node, pod
@@ -18,16 +16,6 @@ NAME = "my-scheduler"
 def services(tmp_path, apiserver, kube, kafka, pg_url, cluster_name):
     with Installation(tmp_path, apiserver.kubeconfig, cluster_name, kafka.url, pg_url, scheduler_name=NAME) as made:
         yield made
-
-
-@pytest.fixture
-def proxy(apiserver):
-    port = free_port()
-    command = [tool("kubectl"), "--kubeconfig", apiserver.kubeconfig, "proxy", "--port", str(port)]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        process.stdout.readline()
-        yield f"http://127.0.0.1:{port}"
-        process.kill()
 
 
 def events(kube, reason):

@@ -1,8 +1,6 @@
 """`placelog extender`: a shadow's watcher and decider, and a server that answers from their state."""
 
 import logging
-import os
-import socket
 from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,7 +9,6 @@ import typer
 
 from placelog.cli import options, serve
 from placelog.cli.options import Storage
-from placelog.cli.replay_source import parse_span
 from placelog.runtime.errors import BadInput
 
 if TYPE_CHECKING:
@@ -84,15 +81,13 @@ def extender(
     from placelog.runtime.logs import log_to_stderr
     from placelog.runtime.tasks import first_to_end
 
-    retain_ms = None if retain is None else parse_span("--retain", retain)
-    if retain_ms == 0:
-        raise BadInput("--retain must be above zero; leave it out to keep all history")
+    retain_ms = serve.parse_retain(retain)
     log_to_stderr(log_level, log_format == serve.LogFormat.json)
     policy = PolicyFile(config, None)
     if any(profile.gpus for profile in policy().profiles):
         raise BadInput(f"{config} shares GPUs, which an extender cannot: devices are assigned when placelog binds")
     listener = Listener(Address(host, port, tls_cert, tls_key, client_ca))
-    holder = f"{socket.gethostname()}_{os.getpid()}"
+    holder = serve.own_identity()
 
     async def work() -> None:
         async with AsyncExitStack() as stack:

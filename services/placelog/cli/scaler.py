@@ -1,7 +1,5 @@
 """`placelog scaler`."""
 
-import os
-import socket
 from contextlib import AsyncExitStack
 from typing import Annotated
 
@@ -91,7 +89,7 @@ def scaler(
             running = service.Scaler(api, *stores, storage.cluster, lambda: policy.local().scale_up, wall_ms)
             registry.register(running)
             health.waiting_for = ""
-            holder = identity or f"{socket.gethostname()}_{os.getpid()}"
+            holder = identity or serve.own_identity()
             lease = Lease(kube, own_namespace, f"placelog-{storage.cluster}-scaler", holder, wall_ms, lease_seconds)
             await (lease.lead(running.run) if leader_elect else running.run())
 

@@ -194,9 +194,7 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         acting = [role for role in roles if not (shadow and role == "binder")]
         if not acting:
             raise BadInput("a shadow has no binder: it never writes to the cluster")
-        retain_ms = None if retain is None else parse_span("--retain", retain)
-        if retain_ms == 0:
-            raise BadInput("--retain must be above zero; leave it out to keep all history")
+        retain_ms = parse_retain(retain)
         log_to_stderr(log_level, log_format == LogFormat.json)
         # The watcher and the binder need the file only for live load and extenders, so it may be absent there.
         policy = PolicyFile(
@@ -206,7 +204,7 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         )
         namespace = lease_namespace or own_namespace()
         election = Election(namespace, lease_seconds) if leader_elect and not shadow else None
-        holder = identity or f"{socket.gethostname()}_{os.getpid()}"
+        holder = identity or own_identity()
         monitor = Monitor(storage.cluster, acting) if metrics_port else None
 
         async def serve() -> None:
@@ -246,6 +244,17 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         uvloop.run(first_to_end(serve(), until_signalled(), *([monitor.run()] if monitor else [])))
 
     return command
+
+
+def parse_retain(retain: str | None) -> int | None:
+    retain_ms = None if retain is None else parse_span("--retain", retain)
+    if retain_ms == 0:
+        raise BadInput("--retain must be above zero; leave it out to keep all history")
+    return retain_ms
+
+
+def own_identity() -> str:
+    return f"{socket.gethostname()}_{os.getpid()}"
 
 
 def own_namespace() -> str:

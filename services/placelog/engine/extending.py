@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from placelog.engine.columns import Column, Mask, Rows
+from placelog.engine.columns import Column, Rows
 from placelog.engine.nodes import Nodes
 from placelog.engine.plugins.base import MAX_REASONS, Ask, Verdict, code
 from placelog.model.extenders import SCORE_SCALE, VERBS, Answer, Call, Extender, Verb
@@ -18,12 +18,6 @@ _OTHER_REASONS = "node(s) were turned down for other reasons"
 def concerned(ask: Ask, *verbs: Verb) -> list[Extender]:
     """The extenders that have any of the verbs, and manage the pod."""
     return [one for one in ask.cluster.extenders if any(verb in one.verbs for verb in verbs) and one.is_for(ask.pod)]
-
-
-def mask_of(nodes: Nodes, names: tuple[str, ...]) -> Mask:
-    mask = np.zeros(nodes.capacity, np.bool_)
-    mask[[nodes.rows[name] for name in names if name in nodes.rows]] = True
-    return mask
 
 
 def verdicts(nodes: Nodes, answer: Answer) -> Iterator[tuple[str, Verdict]]:

@@ -85,7 +85,7 @@ class Filtering:
         nodes = self.ask.cluster.nodes
         for extender, verdict in extending.verdicts(nodes, answer):
             self._narrow(extender, verdict)
-        approved = extending.mask_of(nodes, answer.approved)
+        approved = nodes.mask_of(answer.approved)
         self.approved = bool(approved[self.feasible].any())
         if self.approved:
             unasked = np.zeros_like(approved)
@@ -104,8 +104,7 @@ class Filtering:
     def _run_plugins(self) -> None:
         ask, nodes = self.ask, self.ask.cluster.nodes
         if ask.cluster.closed:
-            closed = np.zeros(nodes.capacity, np.bool_)
-            closed[[nodes.rows[name] for _, name in ask.cluster.closed.values() if name in nodes.rows]] = True
+            closed = nodes.mask_of(name for _, name in ask.cluster.closed.values())
             self._add(
                 "Unreadable", rejecting(closed, "node(s) were closed, as they or a pod on them could not be read")
             )

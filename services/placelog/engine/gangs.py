@@ -1,14 +1,12 @@
 """Coscheduling: a PodGroup's first minMember pods are placed together or not at all. The trial runs on a fork."""
 
-from msgspec.structs import replace
-
 from placelog.engine.cluster import Cluster, Reservation
 from placelog.engine.judgement import Judgement, Wait, held_back
 from placelog.engine.judging import ask_for, judge
 from placelog.engine.state import State
 from placelog.engine.waking import MIN_RESOURCES
 from placelog.model.decisions import Explanation, Rejection
-from placelog.model.pod import GANG_LABEL, NOT_YET, Pod
+from placelog.model.pod import GANG_LABEL, Pod
 from placelog.model.workloads import PodGroup
 
 PLUGIN = "Coscheduling"
@@ -81,7 +79,7 @@ def _try_together(
         if len(fitting) == missing:
             return fitting
         fork.nominate(state.nominations.get(member.uid, ""), member.uid, None)
-        fork.residents.add(replace(member, node=judgement.node, gpus=judgement.gpus, bound_ms=NOT_YET))
+        fork.residents.add(member.placed_on(judgement.node, judgement.gpus))
         if judgement.volumes:
             fork.reservations[member.uid] = Reservation(member.namespace, judgement.node, judgement.volumes)
     first = failures[0]

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -54,7 +54,6 @@ class Nodes:
         self.rows: dict[str, int] = {}
         self.count = 0
         self.layout = 0  # changes when a node does, or a column is added or replaced
-        self.terms_mark = 0  # changes when a pod with affinity terms comes or goes
         self.present: Mask = np.zeros(0, np.bool_)
         self.hashes = np.zeros(0, np.uint64)
         self.zeros: Column = np.zeros(0, np.int64)
@@ -90,6 +89,11 @@ class Nodes:
         row = self.rows.get(name)
         return None if row is None else self.views[row]
 
+    def mask_of(self, names: Iterable[str]) -> Mask:
+        mask = np.zeros(self.capacity, np.bool_)
+        mask[[self.rows[name] for name in names if name in self.rows]] = True
+        return mask
+
     def claim_row(self, name: str) -> int:
         row = self.rows.get(name)
         if row is None:
@@ -119,13 +123,11 @@ class Nodes:
         self._add(requested, "pods", row, sign)
         for resource, amount in spec.requests.items():
             if resource != "pods":
-                self._add(requested, resource, row, sign * (amount if 0 <= amount <= MAX_AMOUNT else capped(amount)))
+                self._add(requested, resource, row, sign * capped(amount))
         for resource, amount in spec.placed_score_requests.items():
             extra = capped(amount) - capped(spec.requests.get(resource, 0))
             self._add(self.score_extra, resource, row, sign * extra)
         self._touched.add(row)
-        if spec.anti_affinity or spec.affinity or spec.preferred_affinity:
-            self.terms_mark += 1
         if sign < 0:
             self._release_if_unused(row)
 

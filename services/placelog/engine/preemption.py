@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placelog.engine import extending
 from placelog.engine.cluster import Cluster
 from placelog.engine.filtering import Failure, Filtering
 from placelog.engine.scoring import lottery
@@ -149,7 +148,7 @@ def plan(filtering: Filtering, nominated: str, *, consult: bool = False) -> Plan
     answer = cluster.answers.get(pod.uid) if consult else None
     allowed = answer.victims if answer else None
     if allowed is not None:
-        kept = extending.mask_of(nodes, tuple(allowed))[rows]
+        kept = nodes.mask_of(allowed)[rows]
         reasons["Preemption was not allowed by an extender"] = len(rows) - int(np.count_nonzero(kept))
         rows = rows[kept]
     known = {} if pod.uid in cluster.answers else filtering.kept.victims  # extenders' refusals are this pod's alone

@@ -23,6 +23,7 @@ class Residents:
         # By topology key, the pods that hold each required anti-affinity term, and each term that affects scores.
         self.repelling: dict[str, Index[PodTerm, Pod]] = {}
         self.attracting: dict[str, Index[PodTerm, Pod]] = {}
+        self.terms_mark = 0  # changes whenever either does
         self.priorities: dict[int, int] = {}
         self._by_label: dict[str, Index[str, Pod]] = {}  # only the keys that a selector has asked about
         self._changes: Journal[tuple[int, Pod, int]] = Journal()
@@ -70,8 +71,10 @@ class Residents:
             self.by_disk.put((disk.type, disk.id), uid, member)
         for term in spec.anti_affinity:
             _index_term(self.repelling, term, uid, member)
+            self.terms_mark += 1
         for term in spec.affinity + spec.preferred_affinity:
             _index_term(self.attracting, term, uid, member)
+            self.terms_mark += 1
 
     def devices(self) -> Devices:
         """Valid until the cluster changes."""

@@ -16,7 +16,7 @@ from placelog.model.decisions import VolumeChoice
 from placelog.model.facts import Notice
 from placelog.model.gpu import GpuShare
 from placelog.model.notes import Note
-from placelog.model.pod import NOT_YET, Pod, PodSpec
+from placelog.model.pod import Pod, PodSpec
 from placelog.model.rounds import Position, RoundStart
 
 # live places the pods that name a profile; offline places all; shadow places none and judges all.
@@ -127,7 +127,7 @@ class State:
         pod = self.pods.get(uid)
         if pod is not None and not pod.node:
             held = self.held.get(uid)
-            pod = None if held is None else replace(pod, node=held.node, gpus=held.gpus, bound_ms=NOT_YET)
+            pod = None if held is None else pod.placed_on(held.node, held.gpus)
         if pod is None:
             return None
         leaving = uid in self.evicting or (pod.preempted and pod.terminating)

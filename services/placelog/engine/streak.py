@@ -29,7 +29,7 @@ _SHAPES_KEPT = 16
 
 def _surroundings(ask: Ask) -> tuple[object, ...]:
     pod, profile, cluster = ask
-    changes = (cluster.nodes.layout, cluster.objects.mark, cluster.nodes.terms_mark)
+    changes = (cluster.nodes.layout, cluster.objects.mark, cluster.residents.terms_mark)
     return changes, profile, pod.namespace, pod.labels, pod.owner, pod.node
 
 

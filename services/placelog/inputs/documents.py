@@ -1,7 +1,7 @@
 """The one reader of YAML and JSON files. Values are plain; their lines are looked up only when a message needs one."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -112,3 +112,11 @@ def _parse(text: str) -> tuple[list[Any], Callable[[str], Iterator[tuple[KeyPath
         except Malformed as yaml_error:
             is_yaml = "\n---" in text or yaml_syntax.UNRENDERED in yaml_error.cause
             raise (yaml_error if is_yaml else json_error) from None
+
+
+def only_document(documents: Sequence[Cursor], if_empty: str, if_more: str) -> Cursor:
+    if not documents:
+        raise BadInput(if_empty)
+    if len(documents) > 1:
+        raise documents[1].error(f"a second document; {if_more}")
+    return documents[0]

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from placelog.model.base import Record, View
 from placelog.model.gpu import GpuNeed, GpuShare
 from placelog.model.node import Taint
@@ -131,6 +133,10 @@ class Pod(View, frozen=True, kw_only=True):
     bound_ms: int = 0  # when PodScheduled turned true, to the second
     defaulted: str = ""  # from DEFAULTED_ANNOTATION: what placelog changed as the pod was created
     gpus: tuple[GpuShare, ...] = ()
+
+    def placed_on(self, node: str, gpus: tuple[GpuShare, ...]) -> "Pod":
+        """The pod as it holds room before it is seen bound."""
+        return replace(self, node=node, gpus=gpus, bound_ms=NOT_YET)
 
     @property
     def workload(self) -> str:

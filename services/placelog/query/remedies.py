@@ -15,7 +15,7 @@ from placelog.engine.judgement import Judgement
 from placelog.engine.judging import ask_for, judge
 from placelog.engine.state import State
 from placelog.ledger.entries import PodEntry
-from placelog.model.pod import NOT_YET, Pod
+from placelog.model.pod import Pod
 from placelog.plugins.loading import load_plugins
 from placelog.query import fixes, words
 from placelog.query.answers import Change, Remedies, Remedy
@@ -143,7 +143,7 @@ def _first_misfit(state: State, pod: Pod, needed: Way) -> tuple[State, Pod]:
         judgement = judge(fork, ask_for(fork, member), state.round.time_ms, preempt=False)
         if judgement.result != "placed":
             return fork, member
-        fork.cluster.residents.add(replace(member, node=judgement.node, gpus=judgement.gpus, bound_ms=NOT_YET))
+        fork.cluster.residents.add(member.placed_on(judgement.node, judgement.gpus))
     return fork, fork.pods[pod.uid]
 
 

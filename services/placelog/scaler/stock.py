@@ -10,7 +10,7 @@ from placelog.engine.plugins.base import Ask
 from placelog.engine.plugins.node_resources_fit import demand
 from placelog.engine.state import State
 from placelog.model.config import Profile
-from placelog.model.pod import NOT_YET, Pod
+from placelog.model.pod import Pod
 
 STOCK = Profile()
 
@@ -20,7 +20,7 @@ def seat(state: State, cluster: Cluster, pod: Pod, profile: Profile) -> str:
     found = judge(state, Ask(replace(pod, node="", gpus=()), profile, cluster), cluster.now_ms, preempt=False)
     if found.result != "placed":
         return found.message
-    cluster.residents.add(replace(pod, node=found.node, gpus=found.gpus, bound_ms=NOT_YET))
+    cluster.residents.add(pod.placed_on(found.node, found.gpus))
     if found.volumes:
         cluster.reservations[pod.uid] = Reservation(pod.namespace, found.node, found.volumes)
     return ""

@@ -9,11 +9,10 @@ from msgspec.structs import fields, replace
 
 from placelog.inputs.config import extenders, kube, native, policy
 from placelog.inputs.config.report import Format, LoadedConfig, Remark, Remarks
-from placelog.inputs.documents import Cursor, read_documents
+from placelog.inputs.documents import Cursor, only_document, read_documents
 from placelog.inputs.shapes import describe, unknown
 from placelog.inputs.text import MIB, source_name
 from placelog.model.config import Config, FitArgs, Profile
-from placelog.runtime.errors import BadInput
 
 __all__ = ["LoadedConfig", "Remark", "config_schema", "load_config", "read_config"]
 
@@ -35,11 +34,8 @@ _KINDS: dict[str, Format] = {
 
 def load_config(path: str | Path) -> LoadedConfig:
     documents = read_documents(path, MAX_CONFIG_BYTES)
-    if not documents:
-        raise BadInput(f"{source_name(path)}: the file is empty; write {{}} to ask for the defaults")
-    if len(documents) > 1:
-        raise documents[1].error("a second document; a config file holds one")
-    return read_config(documents[0])
+    if_empty = f"{source_name(path)}: the file is empty; write {{}} to ask for the defaults"
+    return read_config(only_document(documents, if_empty, "a config file holds one"))
 
 
 def read_config(at: Cursor, format: Format | None = None) -> LoadedConfig:

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-from placelog.inputs.documents import Cursor, read_documents
+from placelog.inputs.documents import Cursor, only_document, read_documents
 from placelog.inputs.shapes import ANY, NAME, TEXT, check, integer, list_of, map_of, one_of, open_record, record
 from placelog.inputs.text import MIB, printable, source_name
-from placelog.runtime.errors import BadInput
 
 GROUP, VERSION = "placelog.io", "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -106,11 +105,8 @@ class Scenario:
 
 def load_scenario(path: str | Path) -> Scenario:
     documents = read_documents(path, MAX_BYTES)
-    if not documents:
-        raise BadInput(f"{source_name(path)}: the file is empty")
-    if len(documents) > 1:
-        raise documents[1].error("a second document; a scenario file holds one Scenario")
-    return read_scenario(documents[0])
+    if_empty = f"{source_name(path)}: the file is empty"
+    return read_scenario(only_document(documents, if_empty, "a scenario file holds one Scenario"))
 
 
 def read_scenario(at: Cursor) -> Scenario:

@@ -4,8 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Literal
 
-from msgspec.structs import replace
-
 from placelog.engine.cluster import Reservation
 from placelog.engine.filtering import Filtering, PluginError
 from placelog.engine.judging import ask_for, judge, obstacle
@@ -15,7 +13,7 @@ from placelog.engine.queue import GANG_PREFIX
 from placelog.model.config import DEFAULT_FILTERS
 from placelog.model.decisions import VolumeChoice
 from placelog.model.gpu import GpuShare
-from placelog.model.pod import GANG_LABEL, NOT_YET, Pod
+from placelog.model.pod import GANG_LABEL, Pod
 from placelog.model.workloads import PodGroup
 from placelog.sim.whatif.estimate import Estimate, Shape
 from placelog.sim.whatif.forks import Check
@@ -198,6 +196,6 @@ class _Packing:
         pod = self._shapes[index].pods.pop()
         self._estimate.left[index] -= 1
         self.seated.add(pod.uid)
-        self._cluster.residents.add(replace(pod, node=node, gpus=gpus, bound_ms=NOT_YET))
+        self._cluster.residents.add(pod.placed_on(node, gpus))
         if volumes:
             self._cluster.reservations[pod.uid] = Reservation(pod.namespace, node, volumes)

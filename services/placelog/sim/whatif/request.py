@@ -2,7 +2,7 @@
 
 from typing import get_args
 
-from placelog.inputs.documents import Cursor, parse_documents
+from placelog.inputs.documents import Cursor, only_document, parse_documents
 from placelog.inputs.shapes import (
     ANY,
     BOOLEAN,
@@ -18,7 +18,6 @@ from placelog.inputs.shapes import (
     record,
 )
 from placelog.inputs.text import decode
-from placelog.runtime.errors import BadInput
 from placelog.sim.whatif.answers import Kind
 
 SOURCE = "<request>"
@@ -70,11 +69,8 @@ SHAPE: Shape = record(
 
 def parse_request(raw: bytes, name: str = SOURCE) -> Cursor:
     documents = parse_documents(decode(raw, name), name)
-    if not documents:
-        raise BadInput(f"{name}: it is empty; a request holds a list of questions")
-    if len(documents) > 1:
-        raise documents[1].error("a second document; a request is one")
-    return check_request(documents[0])
+    if_empty = f"{name}: it is empty; a request holds a list of questions"
+    return check_request(only_document(documents, if_empty, "a request is one"))
 
 
 def check_request(at: Cursor) -> Cursor:
