@@ -1,0 +1,96 @@
+"""Each folder's command, run as its case.json gives it. The function of the folder's name asserts the right answer."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from placelog.cli.main import app
+from placelog.runtime.errors import PlacelogError
+
+HERE = Path(__file__).parent
+CHECKS: dict[str, Callable] = {}
+
+
+@dataclass
+class Ran:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def answer(self):
+        """Of a what-if question."""
+        (only,) = self.json["answers"]
+        return only
+
+
+def case(check):
+    CHECKS[check.__name__.replace("_", "-")] = check
+    return check
+
+
+def run(*args):
+    done = CliRunner().invoke(app, list(map(str, args)))
+    if isinstance(done.exception, PlacelogError):
+        return Ran(done.exception.exit_status, done.stdout, done.stderr + str(done.exception))
+    if done.exception and not isinstance(done.exception, SystemExit):
+        raise done.exception
+    return Ran(done.exit_code, done.stdout, done.stderr)
+
+
+# Drains and scale-down
+
+
+# Admission and rollouts
+
+
+# Remedies
+
+
+# New nodes
+
+
+# What people have
+
+
+# Gangs, GPUs and load
+
+
+@case
+def gang_mixed_sizes(ran):
+    assert ran.json["placements"] == {"default/job-a": "small", "default/job-b": "large"}
+
+
+@case
+def gang_starved(ran):
+    events = ran.json["timeline"]
+    placed = {one["name"]: one["step"] for one in events if one["action"] == "placed"}
+    ended = {one["name"]: one["step"] for one in events if one["action"] == "patch"}
+    last_of_the_first_four = max(ended[f"default/small-{n}"] for n in range(4))
+    assert [placed[f"default/big-{n}"] for n in range(4)] == [last_of_the_first_four] * 4
+    assert ran.json["preempted"] == []
+
+
+@case
+def gpu_two_containers(ran):
+    assert ran.json["placements"] == {"default/duo": "node-1"}
+    assert len(set(ran.json["gpus"]["devices"]["default/duo"])) == ran.json["gpus"]["allocated"] == 3
+
+
+@case
+def load_ceiling_daemon(ran):
+    assert (ran.json["placements"], ran.json["pending"]) == ({"default/logs-n1": "n1"}, {})
+
+
+@pytest.mark.parametrize("name", sorted(CHECKS))
+def test_the_right_answer(name, monkeypatch):
+    monkeypatch.chdir(HERE / name)
+    CHECKS[name](run(*json.loads(Path("case.json").read_text())["args"]))
