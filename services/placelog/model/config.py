@@ -92,6 +92,15 @@ class Config(Settings, frozen=True):
     def digest(self) -> str:
         return _digest(self)
 
+    def canonical(self) -> bytes:
+        """JSON that is the same in every release, and decodes to this config."""
+        plain = msgspec.to_builtins(self)
+        for part in (plain, *plain["profiles"]):
+            for key in _LATER_KEYS:
+                if key in part and part[key] in (None, 0, (), []):
+                    del part[key]
+        return msgspec.json.encode(plain)
+
     @property
     def view_version(self) -> int:
         """The oldest version of the views that holds all that this config's decisions depend on."""
@@ -107,9 +116,4 @@ _LATER_KEYS = (
 
 @lru_cache(maxsize=16)
 def _digest(config: Config) -> str:
-    plain = msgspec.to_builtins(config)
-    for part in (plain, *plain["profiles"]):
-        for key in _LATER_KEYS:
-            if key in part and part[key] in (None, 0, (), []):
-                del part[key]
-    return hashlib.sha256(msgspec.json.encode(plain)).hexdigest()[:16]
+    return hashlib.sha256(config.canonical()).hexdigest()[:16]

@@ -34,6 +34,27 @@ class PodPreempted(Record, frozen=True):
     decision_id: str
 
 
+class PodDisrupted(Record, frozen=True):
+    """The reason of the pod's DisruptionTarget condition changed. It is empty if the condition no longer holds."""
+
+    time_ms: int
+    uid: str
+    reason: str
+
+
+class ObjectChanged(Record, frozen=True):
+    """A node, a budget, the config or the pause changed. Readers find the differences and put them in words."""
+
+    round: int
+    time_ms: int
+    kind: str  # Node, PodDisruptionBudget, Config or Paused
+    namespace: str
+    name: str  # a config's digest
+    # JSON, or empty where there was or is none. A node lacks its images, and the labels that did not change.
+    before: str
+    after: str
+
+
 class NodeChanged(Record, frozen=True):
     time_ms: int
     node: str
@@ -60,4 +81,14 @@ class CommandSettled(Record, frozen=True):
     command_id: str
 
 
-Note: TypeAlias = PodSeen | PodBound | PodGone | PodPreempted | NodeChanged | DecisionSettled | CommandSettled
+Note: TypeAlias = (
+    PodSeen
+    | PodBound
+    | PodGone
+    | PodPreempted
+    | PodDisrupted
+    | ObjectChanged
+    | NodeChanged
+    | DecisionSettled
+    | CommandSettled
+)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from placelog.engine.fold import assume, attempts, objects, pods, questions
+from placelog.engine.fold import assume, attempts, differences, objects, pods, questions
 from placelog.engine.framework.registry import HOOKS
 from placelog.engine.queue import requeue
 from placelog.engine.queue.queue import Waiting
@@ -124,6 +124,7 @@ def _fold_fact(state: State, fact: Fact) -> None:
         case facts.SyncEnd():
             objects.end_sync(state, body, time_ms)
         case facts.Configured() if fact.epoch >= state.config_epoch and body.config.profiles:
+            differences.configured(state, body.config)
             state.config_epoch = fact.epoch
             reconfigure(state, body.config)
         case facts.ClockSkew():
@@ -131,6 +132,7 @@ def _fold_fact(state: State, fact: Fact) -> None:
         case facts.Notice():
             questions.fold_notice(state, body)
         case facts.Paused():
+            differences.paused(state, body)
             state.paused = body.paused
         case facts.LogBreak():
             state.feed.lose_track(body.void_until_ms)

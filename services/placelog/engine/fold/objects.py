@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from placelog.engine.fold import pods
+from placelog.engine.fold import differences, pods
 from placelog.engine.framework.registry import HOOKS
 from placelog.engine.queue import requeue
 from placelog.engine.queue.queue import NODES
@@ -12,6 +12,7 @@ from placelog.model.kinds import AnyView
 from placelog.model.node import Node
 from placelog.model.notes import NodeChanged
 from placelog.model.pod import Pod
+from placelog.model.workloads import PodDisruptionBudget
 
 
 def upsert(state: State, view: AnyView, time_ms: int) -> None:
@@ -90,6 +91,7 @@ def _put_node(state: State, name: str, node: Node | None, time_ms: int) -> None:
         on_change(state, old, node)
     if change := _describe(old, node):
         state.notes.append(NodeChanged(time_ms, name, change))
+        differences.node_changed(state, old, node)
         if state.held:
             state.disturbed.add(name)
         if state.evicting:
@@ -109,6 +111,8 @@ def _describe(old: Node | None, node: Node | None) -> str:
 
 
 def _object_changed(state: State, old: AnyView | None, new: AnyView | None) -> None:
+    if isinstance(old, PodDisruptionBudget | None) and isinstance(new, PodDisruptionBudget | None):
+        differences.budget_changed(state, old, new)
     for on_change in HOOKS.on_change:
         on_change(state, old, new)
     requeue.changed(state, old, new)
