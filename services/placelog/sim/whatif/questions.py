@@ -2,18 +2,15 @@
 
 from collections.abc import Callable
 
-from msgspec.structs import replace
-
 from placelog.engine import end_backoffs
 from placelog.inputs.documents import Cursor
 from placelog.inputs.shapes import describe
 from placelog.model.node import ZONE_LABEL
-from placelog.model.pod import Pod
-from placelog.model.selectors import NodeAffinity, NodeTerm, Requirement
 from placelog.query.words import count
-from placelog.sim.whatif import forks, manifests, rows
+from placelog.sim.whatif import forks, rows
 from placelog.sim.whatif.answers import Answer, Kind, NewNode, Placement, ScaleDown, ScaleUp, Waiting
 from placelog.sim.whatif.drain import drain, removable_nodes
+from placelog.sim.whatif.fit import fit
 from placelog.sim.whatif.groups import Mould, NodeGroup
 from placelog.sim.whatif.naming import groups_described, nodes_named
 from placelog.sim.whatif.replicas import replicas
@@ -32,34 +29,6 @@ def _placements(world: World, _: Cursor) -> Answer:
     return Answer(
         kind="placements", ok=not pending, summary=summary, placements=placed, pending=pending, preempted=victims
     )
-
-
-def _fit(world: World, at: Cursor) -> Answer:
-    applied = manifests.prepare(world, at)
-    if not applied.pods and not applied.refused:
-        raise at.error("the manifests create no pod")
-    applied.pods = [_unbound(pod) for pod in applied.pods]
-    manifests.add_pods(world, applied)
-    settled, uids = world.sandbox.settle(world.check), {pod.uid for pod in applied.pods}
-    placed, victims = rows.placements(world, settled, uids), rows.preempted(settled, uids)
-    pending = rows.waiting(world, [pod for pod in applied.pods if pod.uid in world.state.queue.waiting])
-    pending += rows.refused((pod, "it would be preempted") for pod in applied.pods if not world.state.pods.get(pod.uid))
-    pending += rows.refused(applied.refused)
-    total = len(placed) + len(pending)
-    summary = f"It {'does not fit' if pending else 'fits'}: {len(placed):,} of {count(total, 'pod')} placed"
-    summary += f", by preempting {count(len(victims), 'pod')}." if victims else "."
-    return Answer(kind="fit", ok=not pending, summary=summary, placements=placed, pending=pending, preempted=victims)
-
-
-def _unbound(pod: Pod) -> Pod:
-    """A pod with a nodeName passes no scheduler, but whether it fits there is still the question."""
-    pod = replace(pod, terminating=False, nominated_node="", gpus=())
-    if not pod.node:
-        return pod
-    own, here = pod.spec.node_affinity, Requirement("metadata.name", "In", (pod.node,))
-    terms = own.required if own and own.required else (NodeTerm(),)  # the kubelet checks these
-    pin = NodeAffinity(tuple(replace(term, fields=(*term.fields, here)) for term in terms))
-    return replace(pod, node="", spec=replace(pod.spec, node_affinity=pin))
 
 
 def _emptying(kind: Kind) -> Callable[[World, Cursor], Answer]:
@@ -168,7 +137,7 @@ def _scale_down(world: World, at: Cursor) -> Answer:
 
 QUESTIONS: dict[Kind, Callable[[World, Cursor], Answer]] = {
     "placements": _placements,
-    "fit": _fit,
+    "fit": fit,
     "replicas": replicas,
     "drain": _emptying("drain"),
     "lose": _emptying("lose"),
