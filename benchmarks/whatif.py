@@ -15,11 +15,11 @@ import time
 
 from placelog.engine.framework.sandbox import Sandbox
 from placelog.model.config import Config
+from placelog.model.controllers import ReplicaSet
 from placelog.model.facts import Upsert
 from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node, Taint
 from placelog.model.pod import Owner, Pod, PodSpec, PodTerm, Spread, Toleration
 from placelog.model.selectors import selector_of
-from placelog.model.workloads import ReplicaSet
 from placelog.sim.whatif.answering import answer
 from placelog.sim.whatif.forks import warm
 from placelog.sim.whatif.groups import Mould, NodeGroup

@@ -292,7 +292,7 @@ rules:
     resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: ["apps"]
-    resources: [replicasets, statefulsets]
+    resources: [replicasets, statefulsets, deployments, daemonsets]
     verbs: [list, watch]
   - apiGroups: ["policy"]
     resources: [poddisruptionbudgets]
@@ -311,6 +311,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: ["resource.k8s.io"]
     resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
+    verbs: [list, watch]
+  - apiGroups: ["batch"]
+    resources: [jobs]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -363,7 +366,7 @@ rules:
     resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: ["apps"]
-    resources: [replicasets, statefulsets]
+    resources: [replicasets, statefulsets, deployments, daemonsets]
     verbs: [list, watch]
   - apiGroups: ["policy"]
     resources: [poddisruptionbudgets]
@@ -382,6 +385,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: ["resource.k8s.io"]
     resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
+    verbs: [list, watch]
+  - apiGroups: ["batch"]
+    resources: [jobs]
     verbs: [list, watch]
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -627,7 +633,7 @@ spec:
             weight: 50
       containers:
         - name: placelog
-          image: "placelog:0.3.0"
+          image: "placelog:0.4.0"
           imagePullPolicy: IfNotPresent
           args: [watcher]
           env:
@@ -738,7 +744,7 @@ spec:
             weight: 50
       containers:
         - name: placelog
-          image: "placelog:0.3.0"
+          image: "placelog:0.4.0"
           imagePullPolicy: IfNotPresent
           args: [decider, --config=/etc/placelog/config/config.yaml]
           env:
@@ -854,7 +860,7 @@ spec:
             weight: 50
       containers:
         - name: placelog
-          image: "placelog:0.3.0"
+          image: "placelog:0.4.0"
           imagePullPolicy: IfNotPresent
           args: [binder]
           env:
@@ -964,7 +970,7 @@ spec:
             weight: 50
       containers:
         - name: placelog
-          image: "placelog:0.3.0"
+          image: "placelog:0.4.0"
           imagePullPolicy: IfNotPresent
           args: [api]
           env:

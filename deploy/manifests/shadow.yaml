@@ -81,7 +81,7 @@ rules:
     resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: ["apps"]
-    resources: [replicasets, statefulsets]
+    resources: [replicasets, statefulsets, deployments, daemonsets]
     verbs: [list, watch]
   - apiGroups: ["policy"]
     resources: [poddisruptionbudgets]
@@ -100,6 +100,9 @@ rules:
     verbs: [list, watch]
   - apiGroups: ["resource.k8s.io"]
     resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
+    verbs: [list, watch]
+  - apiGroups: ["batch"]
+    resources: [jobs]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -153,7 +156,7 @@ spec:
         kubernetes.io/os: linux
       containers:
         - name: placelog
-          image: "placelog:0.3.0"
+          image: "placelog:0.4.0"
           imagePullPolicy: IfNotPresent
           args: [run, --config=/etc/placelog/config/config.yaml]
           env:

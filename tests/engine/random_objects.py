@@ -1,6 +1,6 @@
 """Random views and configs, drawn from few values so that they often meet."""
 
-from placelog.model import storage, workloads
+from placelog.model import controllers, storage, workloads
 from placelog.model.config import DEFAULT_FILTERS, Config, FitArgs, Profile
 from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node, Taint
 from placelog.model.pod import ClaimUse, HostPort, InlineDisk, PodSpec, PodTerm, Spread, Toleration
@@ -100,7 +100,7 @@ class Draw:
         kinds = [
             (workloads.Namespace, namespace, "", {"labels": {"team": self.pick("xy")}}),
             (workloads.Service, app, namespace, {"selector": selector_of({"app": self.pick(APPS)})}),
-            (workloads.ReplicaSet, "rs", namespace, {"selector": self.selector()}),
+            (controllers.ReplicaSet, "rs", namespace, {"selector": self.selector()}),
             (workloads.PodDisruptionBudget, app, namespace, budget),
             (workloads.PodGroup, self.pick(GANGS), namespace, group),
         ]

@@ -18,7 +18,6 @@ from placelog.runtime.clock import Clock
 ROUND_BUDGET_MS = 50
 RETRY_BUDGET_MS = 10  # once only retries are left, so that the next new pod does not wait behind them
 _CLOCK_JITTER_MS = 2000
-_NEWEST_VIEW_BY_ENGINE = {"1": 2}  # of a later view, its deciders dropped the new fields and kinds
 _COMMAND_ID = re.compile(r"[0-9]{1,18}-([0-9]{1,18})(\..*)?")
 
 
@@ -65,8 +64,7 @@ class Draft:
         self._doubted: set[str] = set()
         self._reporter = Reporter()
         self.group_statuses = GroupStatuses(self.state, epoch) if self.state.mode == "live" else None
-        readable = _NEWEST_VIEW_BY_ENGINE.get(self.state.round.engine, facts.VIEW_VERSION)
-        if any(kind.view_version > readable for kind in self.state.feed.kinds.values()):
+        if self.state.was_read_in_part():
             self.note(facts.LogBreak("an older decider has read a newer watcher's facts only in part"))
 
     def fold(self, offset: int, raw: bytes) -> None:

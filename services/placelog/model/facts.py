@@ -12,8 +12,8 @@ from placelog.model.kinds import AnyView
 from placelog.model.load import Sample
 
 FORMAT_VERSION = 1
-# Raised when a view gains a field that decisions depend on; a decider whose config needs it waits for a sync.
-VIEW_VERSION = 3
+# Raised when a view gains a field that decisions or answers need. A decider whose config needs it waits for a sync.
+VIEW_VERSION = 4
 # How long after a ledger restore a Binding that it lacks may land: the binder's backoff, then the server's timeout.
 RESTORE_WAIT_MS = 45_000
 

@@ -6,9 +6,10 @@ from typing import Self, TypeAlias
 
 import msgspec
 
-from placelog.model import devices, storage, workloads
+from placelog.model import controllers, devices, storage, workloads
 from placelog.model.node import Node
 from placelog.model.pod import Pod
+from placelog.model.read import controllers as read_controllers
 from placelog.model.read import devices as read_devices
 from placelog.model.read import groups as read_groups
 from placelog.model.read import storage as read_storage
@@ -22,9 +23,9 @@ AnyView: TypeAlias = (
     | Node
     | workloads.Namespace
     | workloads.Service
-    | workloads.ReplicaSet
-    | workloads.StatefulSet
-    | workloads.ReplicationController
+    | controllers.ReplicaSet
+    | controllers.StatefulSet
+    | controllers.ReplicationController
     | workloads.PodDisruptionBudget
     | workloads.PodGroup
     | workloads.VolcanoPodGroup
@@ -41,6 +42,9 @@ AnyView: TypeAlias = (
     | devices.ResourceSlice
     | devices.DeviceClass
     | devices.DeviceTaintRule
+    | controllers.Deployment
+    | controllers.DaemonSet
+    | controllers.Job
 )
 Reader: TypeAlias = Callable[[bytes | msgspec.Raw], AnyView]
 
@@ -99,6 +103,7 @@ def _group_spec(view: type[AnyView], group: str, read: Reader, version: str, *ol
     return replace(spec, older_versions=older, alias_of="PodGroup")
 
 
+WHAT_IF = "whatif"  # in place of a plugin: only answers need the kind, and no pod waits for it
 _SPREAD, _STORAGE, _VOLUMES = "PodTopologySpread", "storage.k8s.io/v1", "VolumeBinding"
 _RESOURCE, _DEVICES = "resource.k8s.io/v1", "DynamicResources"
 # fmt: off
@@ -107,10 +112,10 @@ ALL = (
     _spec(Pod, "/v1/pods", read_pod, ""),
     _spec(workloads.Namespace, "/v1/namespaces", read_workloads.read_namespace, "InterPodAffinity", namespaced=False),
     _spec(workloads.Service, "/v1/services", read_workloads.read_service, _SPREAD),
-    _spec(workloads.ReplicaSet, "apps/v1/replicasets", read_workloads.read_replica_set, _SPREAD),
-    _spec(workloads.StatefulSet, "apps/v1/statefulsets", read_workloads.read_stateful_set, _SPREAD),
-    _spec(workloads.ReplicationController, "/v1/replicationcontrollers", read_workloads.read_replication_controller,
-          _SPREAD),
+    _spec(controllers.ReplicaSet, "apps/v1/replicasets", read_controllers.read_replica_set, _SPREAD),
+    _spec(controllers.StatefulSet, "apps/v1/statefulsets", read_controllers.read_stateful_set, _SPREAD),
+    _spec(controllers.ReplicationController, "/v1/replicationcontrollers",
+          read_controllers.read_replication_controller, _SPREAD),
     _spec(workloads.PodDisruptionBudget, "policy/v1/poddisruptionbudgets", read_workloads.read_budget,
           "DefaultPreemption"),
     _spec(storage.PersistentVolumeClaim, "/v1/persistentvolumeclaims", read_storage.read_claim, _VOLUMES),
@@ -130,6 +135,9 @@ ALL = (
     _spec(devices.DeviceClass, f"{_RESOURCE}/deviceclasses", read_devices.read_class, _DEVICES, namespaced=False),
     _spec(devices.DeviceTaintRule, f"{_RESOURCE}/devicetaintrules", read_devices.read_taint_rule, _DEVICES,
           namespaced=False),
+    _spec(controllers.Deployment, "apps/v1/deployments", read_controllers.read_deployment, WHAT_IF),
+    _spec(controllers.DaemonSet, "apps/v1/daemonsets", read_controllers.read_daemon_set, WHAT_IF),
+    _spec(controllers.Job, "batch/v1/jobs", read_controllers.read_job, WHAT_IF),
 )
 # fmt: on
 BY_KIND = {kind.kind: kind for kind in ALL}

@@ -2,6 +2,7 @@
 
 from placelog.model.base import Record, View
 from placelog.model.gpu import Gpu
+from placelog.model.guards import Guards
 
 HOSTNAME_LABEL = "kubernetes.io/hostname"
 ZONE_LABEL = "topology.kubernetes.io/zone"
@@ -25,3 +26,5 @@ class Node(View, frozen=True, kw_only=True):
     capacity: dict[str, int] = {}  # of CPU and memory, where it differs from `allocatable`
     gpus: tuple[Gpu, ...] = ()
     features: tuple[str, ...] = ()  # status.declaredFeatures
+    guards: Guards = ()
+    managers: dict[str, str] = {}  # who last wrote `taints`, `unschedulable`, `allocatable` and each `label:KEY`

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from placelog.model.base import Allocation, Record, View
 from placelog.model.gpu import GpuNeed, GpuShare
+from placelog.model.guards import DAEMON_POD, MIRROR, Guards
 from placelog.model.node import Taint
 from placelog.model.selectors import NodeAffinity, Operator, Requirement, Selector
 
@@ -139,6 +140,11 @@ class PodSpec(Record, frozen=True):
     deadline_s: int = 0  # it ends within this long of its start
 
 
+class LocalVolume(Record, frozen=True, array_like=True):
+    name: str
+    source: Literal["emptyDir", "memory", "hostPath"]  # memory is an emptyDir of that medium
+
+
 class Owner(Record, frozen=True):
     """The controlling owner."""
 
@@ -177,6 +183,11 @@ class Pod(View, frozen=True, kw_only=True):
     group: GroupRef | None = None  # unless GANG_LABEL names it
     role: str = ""  # in its group
     running: bool = False  # for its group's status; a pod in none is spared the fact
+    unready: Literal["", "Pending", "Running"] = ""  # the phase of a bound pod that is not Ready
+    disruption: str = ""  # the reason of a true DisruptionTarget condition
+    local_data: tuple[LocalVolume, ...] = ()
+    guards: Guards = ()
+    priority_class: str = ""
 
     @property
     def gang(self) -> GroupRef | None:
@@ -193,6 +204,15 @@ class Pod(View, frozen=True, kw_only=True):
     def is_tied_to_node(self) -> bool:
         """A DaemonSet's or a static pod, which would come straight back."""
         return self.owner is not None and self.owner.kind in ("DaemonSet", "Node")
+
+    @property
+    def is_static(self) -> bool:
+        return (self.owner is not None and self.owner.kind == "Node") or MIRROR in dict(self.guards)
+
+    @property
+    def is_daemon(self) -> bool:
+        """Tied to its node, or declared so to the autoscaler by a controller of another kind."""
+        return self.is_tied_to_node or self.is_static or (DAEMON_POD, "true") in self.guards
 
     def placed_on(self, node: str, allocations: tuple[Allocation, ...] = ()) -> "Pod":
         """The pod as it holds room before it is seen bound."""

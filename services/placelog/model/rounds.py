@@ -26,6 +26,11 @@ class RoundStart(Record, frozen=True):
     window: int  # how many more Bindings may be unsettled
     shadow: bool = False
     witness: tuple[str, str] | None = None  # shadow: the pod UID and node of the binding that comes next in the log
+    view: int = 0  # the newest version of the views that its decider could read; 0 before 0.4.0
+
+    @property
+    def newest_view(self) -> int:
+        return self.view or (2 if self.engine == "1" else 3)
 
 
 class Round(Record, frozen=True):

@@ -16,21 +16,14 @@ class Service(Selecting, frozen=True, kw_only=True):
     pass
 
 
-class ReplicaSet(Selecting, frozen=True, kw_only=True):
-    pass
-
-
-class StatefulSet(Selecting, frozen=True, kw_only=True):
-    pass
-
-
-class ReplicationController(Selecting, frozen=True, kw_only=True):
-    pass
-
-
 class PodDisruptionBudget(Selecting, frozen=True, kw_only=True):
     disruptions_allowed: int = 0
     disrupted_pods: tuple[str, ...] = ()
+    min_available: int | str | None = None  # a count or a percentage; before view 4, neither is known
+    max_unavailable: int | str | None = None
+    unhealthy_policy: str = ""  # spec.unhealthyPodEvictionPolicy
+    expected_pods: int = 0
+    manager: str = ""  # of the amount
 
 
 class PodGroup(View, frozen=True, kw_only=True):

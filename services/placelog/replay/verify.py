@@ -153,7 +153,8 @@ def _verify_snapshot(restored: Restored, snapshot: Snapshot, result: Verificatio
     except SnapshotError as error:
         result.differs(Difference(number, f"after round {number}, {error}"))
         return
-    if restored.state.round.engine not in ENGINE_VERSIONS and stored.round == restored.state.round:
+    folded = restored.state
+    if (folded.round.engine not in ENGINE_VERSIONS or folded.was_read_in_part()) and stored.round == folded.round:
         restored.state = stored  # that version may have folded otherwise, and an upgraded decider began from here
         return
     result.snapshots += 1

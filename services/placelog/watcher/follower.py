@@ -12,7 +12,7 @@ from placelog.kube.collection import Event, Hung, MustList, Refused
 from placelog.kube.port import Kube
 from placelog.kube.reflector import Reflector
 from placelog.model.facts import VIEW_VERSION, SyncBegin, SyncEnd, SyncKeep
-from placelog.model.kinds import KindSpec
+from placelog.model.kinds import WHAT_IF, KindSpec
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import Unavailable
 from placelog.watcher.complaints import Complaints
@@ -125,7 +125,8 @@ class Follower(Reflector):
         self._published.keep_only(set())
         await self._end_sync(SyncEnd(self.kind.kind, lack), asked_ms)
         level = logging.INFO if lack == "absent" else logging.WARNING
-        logger.log(level, "%s (only the pods that need them will wait)", refusal)
+        loss = "only what-if needs them" if self.kind.needed_by == WHAT_IF else "only the pods that need them will wait"
+        logger.log(level, "%s (%s)", refusal, loss)
         while True:
             await asyncio.sleep(_RECHECK_S)
             asked_ms = self._clock()

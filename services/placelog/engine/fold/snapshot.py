@@ -27,7 +27,7 @@ from placelog.model.rounds import RoundStart
 from placelog.model.storage import VolumeChoice
 
 _MAGIC = b"PLSN"
-_VERSION = 3
+_VERSION = 4
 
 
 class SnapshotError(ValueError):

@@ -15,7 +15,7 @@ from placelog.engine.state.state import State
 from placelog.model.allocations import as_stored
 from placelog.model.commands import asking_command_id
 from placelog.model.decisions import Actual, Asked, Attempt, Decision, Explanation, Repeat
-from placelog.model.facts import Notice
+from placelog.model.facts import VIEW_VERSION, Notice
 from placelog.model.pod import Pod
 from placelog.model.rounds import Position, RoundStart
 
@@ -24,7 +24,7 @@ def next_round(
     state: State, epoch: int, time_ms: int, position: Position, window: int, witness: tuple[str, str] | None = None
 ) -> RoundStart:
     number, digest, shadow = state.round.number + 1, state.config.digest(), state.mode == "shadow"
-    return RoundStart(number, epoch, time_ms, position, ENGINE_VERSION, digest, window, shadow, witness)
+    return RoundStart(number, epoch, time_ms, position, ENGINE_VERSION, digest, window, shadow, witness, VIEW_VERSION)
 
 
 def run_round(state: State, start: RoundStart) -> Iterator[list[Attempt]]:

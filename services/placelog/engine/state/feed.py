@@ -5,10 +5,12 @@ from typing import Literal, TypeAlias
 import msgspec
 
 from placelog.model.facts import Fact, SyncBegin, SyncEnd
+from placelog.model.kinds import WHAT_IF, needed_by
 
 ESSENTIAL_KINDS = ("Pod", "Node")
 # A short wait for the other kinds' lists spares pods a needless failure after every start.
 _SYNC_GRACE_MS = 5_000
+_NEVER_AWAITED = frozenset(needed_by(WHAT_IF))
 
 # The seconds after which a silent watch is stale; and whether progress that far in the future is stale too.
 Freshness: TypeAlias = tuple[int, bool]
@@ -77,6 +79,17 @@ class Feed(msgspec.Struct):
     def is_ahead_of(self, now_ms: int, by_s: int) -> bool:
         return any(feed.progress_ms + self.skew_ms - now_ms > 1000 * by_s for feed in self.kinds.values())
 
+    def lacks(self, kind: str, view_version: int = 4) -> str:
+        """Why the record does not hold this kind at this view; empty if it does, or if no watcher ever fed it."""
+        feed = self.kinds.get(kind, KindFeed())
+        if not self.epoch or feed.status == "absent" or (feed.status == "ok" and feed.view_version >= view_version):
+            return ""
+        if feed.status == "forbidden":
+            return "the watcher may not list them"
+        if any(0 < one.view_version < view_version for one in self.kinds.values()):
+            return "an older watcher wrote the record"
+        return "the watcher had not listed them"
+
     def trouble(self, kind: str, now_ms: int, freshness: Freshness, view_version: int = 1) -> str:
         """Why this kind's objects cannot be relied on; empty if they can. An absent kind simply has none."""
         feed = self.kinds.get(kind)
@@ -103,6 +116,7 @@ class Feed(msgspec.Struct):
             if trouble := self.trouble(kind, now_ms, freshness, view_version):
                 return trouble
         for kind, feed in self.kinds.items():
-            if feed.status == "syncing" and abs(now_ms - self.skew_ms - feed.progress_ms) < _SYNC_GRACE_MS:
+            awaited = feed.status == "syncing" and kind not in _NEVER_AWAITED
+            if awaited and abs(now_ms - self.skew_ms - feed.progress_ms) < _SYNC_GRACE_MS:
                 return self.trouble(kind, now_ms, freshness)
         return ""

@@ -159,6 +159,10 @@ class State:
         leaving = uid in self.evicting or (pod.preempted and pod.terminating)
         return pod if pod.preempted == leaving else replace(pod, preempted=leaving)
 
+    def was_read_in_part(self) -> bool:
+        """Whether the last round's decider was older than the watcher, and so dropped the new fields and kinds."""
+        return any(kind.view_version > self.round.newest_view for kind in self.feed.kinds.values())
+
     def compact(self, pod: Pod) -> Pod:
         """The same pod, sharing its spec and labels with its replicas to save memory."""
         key = msgspec.json.encode((pod.spec, pod.labels))
@@ -175,4 +179,6 @@ class State:
 def compact_node(node: Node) -> Node:
     """The same node, sharing the text of its labels and images with other nodes."""
     labels = {intern(key): intern(value) for key, value in node.labels.items()}
-    return replace(node, labels=labels, images={intern(name): size for name, size in node.images.items()})
+    images = {intern(name): size for name, size in node.images.items()}
+    managers = {intern(part): intern(manager) for part, manager in node.managers.items()}
+    return replace(node, labels=labels, images=images, managers=managers)

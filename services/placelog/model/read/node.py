@@ -4,10 +4,12 @@ from typing import Annotated
 
 import msgspec
 
+from placelog.model import guards
 from placelog.model.gpu import INVENTORY_ANNOTATION
 from placelog.model.node import Node, Taint
 from placelog.model.read import gpus
-from placelog.model.read.wire import Amounts, Json, Meta, Reader, Wire, by_key, unit_amounts
+from placelog.model.read.managers import ManagedFields, managers
+from placelog.model.read.wire import Amounts, Json, Meta, Reader, Wire, by_key, guards_in, unit_amounts
 
 
 class _Taint(Wire, frozen=True):
@@ -36,10 +38,14 @@ class _Status(Wire, frozen=True):
 class _Annotations(Wire, frozen=True):
     gpus: str = msgspec.field(name=INVENTORY_ANNOTATION, default="")
     cordoned_gpus: str = msgspec.field(name="hami.io/device-cordon", default="")
+    scale_down_disabled: str | None = msgspec.field(name=guards.SCALE_DOWN_DISABLED, default=None)
+    do_not_disrupt: str | None = msgspec.field(name=guards.DO_NOT_DISRUPT, default=None)
+    do_not_consolidate: str | None = msgspec.field(name=guards.DO_NOT_CONSOLIDATE, default=None)
 
 
 class _NodeMeta(Meta, frozen=True):
     annotations: _Annotations = _Annotations()
+    managed_fields: tuple[ManagedFields, ...] = ()
 
 
 class _Node(Wire, frozen=True):
@@ -68,4 +74,6 @@ def read_node(raw: Json) -> Node:
         },
         gpus=gpus.inventory(node.metadata.annotations.gpus, node.metadata.annotations.cordoned_gpus),
         features=node.status.declared_features,
+        guards=guards_in(node.metadata.annotations),
+        managers=managers(node.metadata.managed_fields, ("taints", "unschedulable")),
     )

@@ -7,11 +7,11 @@ from placelog.model.gpu import COUNT
 from placelog.model.pod import GANG_LABEL, ClaimSource, HostPort, Owner, Pod, PodSpec, PodTerm
 from placelog.model.read import constraints, gpus
 from placelog.model.read.groups import membership
-from placelog.model.read.pod_wire import WirePod, WirePodSpec
+from placelog.model.read.pod_wire import WirePod, WirePodSpec, WirePodStatus
 from placelog.model.read.requests import effective_requests, extended_requests, sizes
 from placelog.model.read.selectors import check_known
-from placelog.model.read.volumes import claims
-from placelog.model.read.wire import Json, Reader, by_key, to_ms
+from placelog.model.read.volumes import claims, local_data
+from placelog.model.read.wire import Json, Reader, by_key, guards_in, printable, to_ms
 from placelog.model.selectors import selector_of
 
 _POD = Reader(WirePod)
@@ -56,7 +56,19 @@ def read_pod(raw: Json) -> Pod:
         group=group,
         role=role,
         running=status.phase == "Running" and (group is not None or GANG_LABEL in meta.labels),
+        unready=_unready(status) if pod.spec.node_name else "",
+        disruption=next((printable(one[2]) for one in conditions if one[:2] == ("DisruptionTarget", "True")), ""),
+        local_data=tuple(local_data(pod.spec.volumes)),
+        guards=guards_in(meta.annotations),
+        priority_class=pod.spec.priority_class_name,
     )
+
+
+def _unready(status: WirePodStatus) -> Literal["", "Pending", "Running"]:
+    """A kubelet always writes the Ready condition, so a running pod without it comes from a file, and is ready."""
+    if status.phase == "Pending":
+        return "Pending"
+    return "Running" if any(one.type == "Ready" and one.status != "True" for one in status.conditions) else ""
 
 
 def _spec(pod: WirePod, unknown: set[str]) -> PodSpec:

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from msgspec import Raw, field
 
+from placelog.model import guards
 from placelog.model.gpu import ALLOCATED_ANNOTATION, MILLI_ANNOTATION, MODELS_ANNOTATION
 from placelog.model.pod import DECISION_ANNOTATION, DEFAULTED_ANNOTATION
 from placelog.model.read.constraints import WireAffinity, WireSpread, WireToleration
@@ -73,6 +74,7 @@ class WirePodSpec(Closed, frozen=True):
     topology_spread_constraints: tuple[WireSpread, ...] = ()
     scheduler_name: str = ""
     priority: Int32 = 0
+    priority_class_name: str = ""
     preemption_policy: str = ""
     scheduling_gates: tuple[_Named, ...] = ()
     resource_claims: tuple[_PodClaim, ...] = ()
@@ -95,7 +97,6 @@ class WirePodSpec(Closed, frozen=True):
     hostname_override: Raw = UNREAD
     image_pull_secrets: Raw = UNREAD
     os: Raw = UNREAD
-    priority_class_name: Raw = UNREAD
     readiness_gates: Raw = UNREAD
     restart_policy: Raw = UNREAD
     runtime_class_name: Raw = UNREAD
@@ -143,7 +144,7 @@ class WirePodStatus(Wire, frozen=True):
         return any(one.type == "PodResizePending" and one.reason == "Infeasible" for one in self.conditions)
 
 
-class PodAnnotations(Wire, frozen=True):
+class PodAnnotations(Wire, frozen=True, omit_defaults=True):
     decision_id: str = field(name=DECISION_ANNOTATION, default="")
     defaulted: str = field(name=DEFAULTED_ANNOTATION, default="")
     gpus: str = field(name=ALLOCATED_ANNOTATION, default="")
@@ -159,6 +160,14 @@ class PodAnnotations(Wire, frozen=True):
     kai_group: str = field(name="pod-group-name", default="")
     yunikorn_groups: str = field(name="yunikorn.apache.org/task-groups", default="")
     yunikorn_group: str = field(name="yunikorn.apache.org/task-group-name", default="")
+    safe_to_evict: str | None = field(name=guards.SAFE_TO_EVICT, default=None)
+    safe_local_volumes: str | None = field(name=guards.SAFE_LOCAL_VOLUMES, default=None)
+    daemon_pod: str | None = field(name=guards.DAEMON_POD, default=None)
+    do_not_disrupt: str | None = field(name=guards.DO_NOT_DISRUPT, default=None)
+    do_not_evict: str | None = field(name=guards.DO_NOT_EVICT, default=None)
+    prefer_no_eviction: str | None = field(name=guards.PREFER_NO_EVICTION, default=None)
+    mirror: str | None = field(name=guards.MIRROR, default=None)
+    index_failures: str | None = field(name=guards.INDEX_FAILURES, default=None)
 
 
 class _PodMeta(Meta, frozen=True):

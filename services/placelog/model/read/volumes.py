@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import field
 
-from placelog.model.pod import ClaimUse, InlineDisk
+from placelog.model.pod import ClaimUse, InlineDisk, LocalVolume
 from placelog.model.read.wire import Wire
 
 
@@ -56,11 +56,25 @@ class _ImageSource(Wire, frozen=True):
     reference: str = ""
 
 
+class _EmptyDir(Wire, frozen=True):
+    medium: str = ""
+
+
 class PodVolume(DiskSources, frozen=True):
     name: str = ""
     persistent_volume_claim: _ClaimSource | None = None
     ephemeral: Wire | None = None
     image: _ImageSource | None = None
+    empty_dir: _EmptyDir | None = None
+    host_path: Wire | None = None
+
+
+def local_data(volumes: tuple[PodVolume, ...]) -> Iterator[LocalVolume]:
+    for volume in volumes:
+        if volume.empty_dir is not None:
+            yield LocalVolume(volume.name, "memory" if volume.empty_dir.medium == "Memory" else "emptyDir")
+        elif volume.host_path is not None:
+            yield LocalVolume(volume.name, "hostPath")
 
 
 def claims(volumes: tuple[PodVolume, ...], pod_name: str) -> Iterator[ClaimUse]:

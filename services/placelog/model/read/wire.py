@@ -8,6 +8,7 @@ from typing import Annotated, Any, Generic, TypeAlias, TypeVar
 import msgspec
 from msgspec import inspect
 
+from placelog.model.guards import ALL_GUARDS, Guards
 from placelog.model.quantity import Quantity, QuantityError, milli_to_units, to_milli
 
 Json: TypeAlias = bytes | msgspec.Raw
@@ -23,6 +24,7 @@ _UNIX_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
 _INDEX = re.compile(r"\[\d+\]")
 _MAX_QUOTED = 100
+_LONGEST_GUARD = 500
 
 
 class ViewError(ValueError):
@@ -126,6 +128,11 @@ def printable(text: str) -> str:
     """Text from an object, made safe for a one-line message."""
     text = text[:_MAX_QUOTED]
     return text if text.isprintable() else repr(text)[1:-1]
+
+
+def guards_in(annotations: Wire) -> Guards:
+    pairs = zip(annotations.__struct_encode_fields__, msgspec.structs.astuple(annotations), strict=True)
+    return tuple([(key, value[:_LONGEST_GUARD]) for key, value in pairs if value is not None and key in ALL_GUARDS])
 
 
 def by_key(mapping: Mapping[str, T]) -> dict[str, T]:

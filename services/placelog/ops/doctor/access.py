@@ -9,6 +9,7 @@ import msgspec
 
 from placelog.kube.port import Kube, Reply
 from placelog.model import versions
+from placelog.model.kinds import ALL, WHAT_IF
 from placelog.ops.doctor.checks import Check, clock_check
 from placelog.ops.rights import Account, Feature, Need, Rule, rules_for
 from placelog.runtime.clock import Clock
@@ -116,6 +117,8 @@ async def check_rights(
 def _loss(rule: Rule) -> str:
     if rule.resource == "events":
         return "pods get no Events"
+    if any(kind.plural == rule.resource for kind in ALL if kind.needed_by == WHAT_IF):
+        return "what-if answers that depend on that kind cannot say yes"
     return _LOSSES.get(rule.feature, "pods that depend on that kind stay pending")
 
 

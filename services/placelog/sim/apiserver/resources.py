@@ -38,9 +38,6 @@ SERVED: dict[str, Kind] = BY_KIND | {
         Kind("Lease", "coordination.k8s.io", "v1", "leases"),
         Kind("ConfigMap", "", "v1", "configmaps"),
         Kind("Secret", "", "v1", "secrets"),
-        Kind("Deployment", "apps", "v1", "deployments"),
-        Kind("DaemonSet", "apps", "v1", "daemonsets"),
-        Kind("Job", "batch", "v1", "jobs"),
         Kind("PriorityClass", "scheduling.k8s.io", "v1", "priorityclasses", namespaced=False),
         Kind("RuntimeClass", "node.k8s.io", "v1", "runtimeclasses", namespaced=False),
     )

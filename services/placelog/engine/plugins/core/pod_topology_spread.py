@@ -14,10 +14,11 @@ from placelog.engine.plugins.core.topology import per_domain
 from placelog.engine.state.cluster import Cluster
 from placelog.engine.state.columns import Column, Floats, Mask, Rows
 from placelog.engine.state.nodes import Interned, Nodes
+from placelog.model.controllers import ReplicaSet, ReplicationController, StatefulSet
 from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL
 from placelog.model.pod import Pod, Spread
 from placelog.model.selectors import Requirement, Selector, matches
-from placelog.model.workloads import ReplicaSet, ReplicationController, Selecting, Service, StatefulSet
+from placelog.model.workloads import Selecting, Service
 
 SYSTEM_DEFAULTS = (Spread(HOSTNAME_LABEL, 3, hard=False), Spread(ZONE_LABEL, 5, hard=False))
 _OWNERS: dict[str, type[Selecting]] = {kind.__name__: kind for kind in (ReplicaSet, StatefulSet, ReplicationController)}

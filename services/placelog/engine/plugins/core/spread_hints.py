@@ -11,7 +11,6 @@ from placelog.model.kinds import needed_by
 from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.model.selectors import matches
-from placelog.model.workloads import PodDisruptionBudget, Selecting
 
 _NAME = "PodTopologySpread"
 _KINDS = needed_by(_NAME)
@@ -46,7 +45,7 @@ def _hints(_: Cluster, old: Change, new: Change) -> Iterator[str]:
     for view in (old, new):
         if isinstance(view, Pod):
             yield from topics_of_pod(f"spread in {view.namespace}", view)
-        elif isinstance(view, Selecting) and not isinstance(view, PodDisruptionBudget):
+        elif view is not None and view.kind in _KINDS:
             yield f"{_SELECTORS} {view.namespace}"
 
 

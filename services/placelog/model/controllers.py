@@ -1,0 +1,56 @@
+"""Views of the objects that create pods."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from placelog.model.pod import Owner
+from placelog.model.workloads import Selecting
+
+
+class Controller(Selecting, frozen=True, kw_only=True):
+    """Before view 4 there is only the selector."""
+
+    replicas: int | None = None  # the pods that it keeps running; None for a DaemonSet
+    # The pod template as JSON, with only what admission and scheduling read. Empty while it wants no pod.
+    template: str = ""
+    owner: Owner | None = None
+
+    def pod_manifest(self, name: str, uid: str) -> dict[str, Any]:
+        """A pod of the template, before admission."""
+        body = msgspec.json.decode(self.template, type=dict[str, Any])
+        reference = {"kind": self.kind, "name": self.name, "uid": self.uid, "controller": True}
+        own = {"name": name, "namespace": self.namespace, "uid": uid, "ownerReferences": [reference]}
+        return body | {"metadata": body.get("metadata", {}) | own}
+
+
+class Deployment(Controller, frozen=True, kw_only=True):
+    pass
+
+
+class ReplicaSet(Controller, frozen=True, kw_only=True):
+    pass
+
+
+class ReplicationController(Controller, frozen=True, kw_only=True):
+    pass
+
+
+class StatefulSet(Controller, frozen=True, kw_only=True):
+    parallel: bool = False  # otherwise a pod is created only once those before it are ready
+    revision: str = ""  # of the template; an older pod's label has another
+
+
+class DaemonSet(Controller, frozen=True, kw_only=True):
+    pass
+
+
+class Job(Controller, frozen=True, kw_only=True):
+    retries_left: int = 0  # with `per_index`, the limit for each index
+    per_index: bool = False
+    on_eviction: Literal["Count", "Ignore", "FailJob", "FailIndex"] = "Count"  # by its podFailurePolicy
+
+
+CONTROLLERS = {
+    kind.__name__: kind for kind in (Deployment, ReplicaSet, ReplicationController, StatefulSet, DaemonSet, Job)
+}
