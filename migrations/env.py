@@ -10,6 +10,8 @@ connection = context.config.attributes["connection"]
 def _is_ours(_object: object, name: str | None, kind: str, _reflected: bool, _other: object) -> bool:
     if name == "placelog_pods_labels":
         return bool(connection.dialect.name == "postgresql")
+    if name == "placelog_pods_trigrams":  # on an expression, which Alembic cannot compare
+        return False
     return kind != "table" or (name or "").startswith("placelog_")
 
 

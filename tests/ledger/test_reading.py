@@ -175,7 +175,7 @@ async def test_status(sql, decider, cluster_name):
     assert await sql.last_round() == await sql.round_at(2000) == RoundEntry(2, 2000, Position("log", 2))
     assert (await sql.round_at(1999)).number == 1
     assert await sql.round_at(999) is None
-    assert await sql.clusters() == [ClusterEntry(cluster_name, "live", 1, 2)]
+    assert await sql.clusters() == [ClusterEntry(cluster_name, "live", 1, 2, 1)]
 
 
 async def test_views_show_names_and_real_times(sql, decider, cluster_name, url):

@@ -76,6 +76,8 @@ class PodEntry(Struct, frozen=True):
     preempted_by: str  # a decision's id
     gone_ms: int | None
     gone_reason: str
+    disrupted_ms: int | None = None
+    disruption: str = ""  # the reason of its DisruptionTarget condition
 
 
 class PendingPod(Struct, frozen=True):
@@ -127,6 +129,7 @@ class ClusterEntry(Struct, frozen=True):
     mode: Mode
     first_round: int
     last_round: int
+    derived_from_round: int | None = None  # earlier rounds were stored without requests, queues and changes
 
 
 class Pruned(Struct, frozen=True):

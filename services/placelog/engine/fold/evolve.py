@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from placelog.engine.fold import assume, attempts, differences, objects, pods, questions
+from placelog.engine.fold import assume, attempts, differences, objects, pods, questions, sightings
 from placelog.engine.framework.registry import HOOKS
 from placelog.engine.queue import requeue
 from placelog.engine.queue.queue import Waiting
@@ -144,7 +144,10 @@ def _fold_fact(state: State, fact: Fact) -> None:
 def reconfigure(state: State, config: Config) -> None:
     if config == state.config:
         return
-    state.cluster.config = config
+    earlier, state.cluster.config = state.cluster.policy, config
+    moved = (pod for pod in state.pods.values() if earlier.line(pod) != state.cluster.policy.line(pod))
+    for pod in sorted(moved, key=lambda pod: pod.uid):
+        sightings.note_seen(state, pod, state.queue.now_ms)
     state.disturbed.add("")
     unplaced = [pod for pod in state.pods.values() if not pod.node and pod.uid not in state.held]
     for pod in sorted(unplaced, key=lambda pod: (pod.created_ms, pod.key, pod.uid)):

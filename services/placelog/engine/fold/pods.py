@@ -2,14 +2,14 @@
 
 from msgspec.structs import replace
 
-from placelog.engine.fold import assume, questions
+from placelog.engine.fold import assume, questions, sightings
 from placelog.engine.framework.registry import HOOKS
 from placelog.engine.queue import requeue
 from placelog.engine.queue.queue import GANG_PREFIX, NODES, ROOM
 from placelog.engine.state.state import Eviction, State
 from placelog.model.commands import volumes_command_id
 from placelog.model.facts import Outcome
-from placelog.model.notes import CommandSettled, DecisionSettled, PodBound, PodGone, PodPreempted, PodSeen
+from placelog.model.notes import CommandSettled, DecisionSettled, PodBound, PodGone, PodPreempted
 from placelog.model.pod import Pod
 
 # status.reason of a pod that the kubelet would not admit, besides OutOfcpu and the like.
@@ -27,9 +27,8 @@ def upsert_pod(state: State, pod: Pod, time_ms: int) -> None:
     if pod == old or (old is None and pod.finished):
         return
     pod = state.compact(pod)
-    # Only an etcd restore unbinds a pod.
-    if old is None or old.labels != pod.labels or (old.node and not pod.node):
-        state.notes.append(PodSeen(time_ms, pod))
+    if old is None or sightings.is_news(old, pod):
+        sightings.note_seen(state, pod, time_ms)
     with assume.Reseating(state, pod.uid):
         state.pods[pod.uid] = pod
         if pod.node and (old is None or old.node != pod.node):

@@ -20,11 +20,14 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from placelog.ledger.format.text import AnyText, Key
 
-REVISIONS = ("0001",)  # every migration this release knows, oldest first
+REVISIONS = ("0001", "0002")  # every migration this release knows, oldest first
 VERSION_TABLE = "placelog_version"
 
 # Spelled out, because a partial index serves only the queries that repeat its condition with no parameters.
 POD_IS_PENDING = "node = '' AND gone_ms IS NULL"
+POD_EXISTS = "gone_ms IS NULL"
+POD_IS_EARLIER = "cpu_milli IS NULL"  # stored by a release before 0.4, without its requests and queue
+WAS_RETRIED = "repeats > 0"
 POD_IS_GONE = "gone_ms IS NOT NULL"
 IS_OPEN_ACTION = "kind <> 'report' AND result = ''"
 IS_REPORT = "kind = 'report'"
@@ -54,6 +57,8 @@ clusters = Table(
     *_columns(BigInteger, "decider_epoch first_round last_round sync_above_epoch commands_issued"),
     # The latest time of any round, and the most that a round's time has been behind an earlier one's.
     *_columns(BigInteger, "latest_ms clock_slip_ms"),
+    # The first round stored with pods' requests, queues and disruptions, and with changes. Null until there is one.
+    *_columns(BigInteger, "derived_from_round", nullable=True),
     UniqueConstraint("name", name="placelog_clusters_name"),
 )
 
@@ -95,8 +100,10 @@ decisions = Table(
         for column in ("namespace", "workload", "node", "outcome")
     ),
     Index("placelog_decisions_time_ms", "time_ms", "cluster"),
+    _partial("placelog_decisions_retried", WAS_RETRIED, "last_tried_ms", "cluster"),
 )
 
+# On Postgres it also has the index placelog_pods_trigrams, which reading/search.py describes.
 pods = Table(
     "placelog_pods",
     metadata,
@@ -106,6 +113,9 @@ pods = Table(
     *_columns(Key, "uid namespace name workload node"),
     *_columns(AnyText, "scheduler_name bound_by preempted_by gone_reason"),
     Column("labels", JSON().with_variant(JSONB(), "postgresql"), nullable=False),
+    *_columns(BigInteger, "cpu_milli memory_bytes gpu_milli disrupted_ms", nullable=True),
+    *(Column(name, AnyText, nullable=False, server_default="") for name in ("queue", "disruption")),
+    Column("other_requests", JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")),
     PrimaryKeyConstraint("uid", "cluster"),
     Index("placelog_pods_name", "name", postgresql_using="hash"),
     Index("placelog_pods_node", "node", "cluster"),
@@ -114,6 +124,20 @@ pods = Table(
         dialect="postgresql"
     ),
     _partial("placelog_pods_pending", POD_IS_PENDING, "seen_ms", "cluster"),
+    _partial("placelog_pods_workload", POD_EXISTS, "workload", "cluster"),
+    _partial("placelog_pods_earlier", POD_IS_EARLIER, "cluster"),
+)
+
+changes = Table(
+    "placelog_changes",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer(), "sqlite"), primary_key=True),
+    *_columns(BigInteger, "round time_ms"),
+    *_columns(Integer, "cluster"),
+    *_columns(Key, "kind namespace name"),
+    *_columns(AnyText, "before after"),
+    Index("placelog_changes_time", "time_ms", "cluster"),
+    Index("placelog_changes_name", "name", "cluster", "time_ms"),
 )
 
 node_changes = Table(

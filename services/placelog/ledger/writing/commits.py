@@ -38,6 +38,7 @@ _HOLD = (
 _ADVANCE = _HOLD.where(_c.last_round == bindparam("expected")).values(
     last_round=bindparam("number"),
     last_hash=bindparam("hash"),
+    derived_from_round=func.coalesce(_c.derived_from_round, _c.last_round + 1),
     latest_ms=greater(_c.latest_ms, _number("latest")),
     clock_slip_ms=greater(greater(_c.clock_slip_ms, _number("slip")), _c.latest_ms - _number("earliest")),
 )

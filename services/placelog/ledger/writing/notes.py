@@ -5,17 +5,30 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from msgspec.structs import asdict
 from sqlalchemy import Executable, and_, case, func, literal, null, or_, update
 
 from placelog.ledger.databases.bulk import Given, bulk, insert_into, matching
 from placelog.ledger.databases.database import Session
-from placelog.ledger.format.tables import decisions, node_changes, pods
+from placelog.ledger.format.tables import changes, decisions, node_changes, pods
 from placelog.ledger.format.text import escape
-from placelog.model.notes import DecisionSettled, NodeChanged, Note, PodBound, PodGone, PodPreempted, PodSeen
+from placelog.model.notes import (
+    DecisionSettled,
+    NodeChanged,
+    Note,
+    ObjectChanged,
+    PodBound,
+    PodDisrupted,
+    PodGone,
+    PodPreempted,
+    PodSeen,
+)
 
 _DECISION_ID = re.compile(r"(0|[1-9][0-9]{0,17})-([1-9][0-9]{0,17})")
 _BINDING = ("node", "bound_ms", "bound_by")
-_UNCHANGED = dict.fromkeys((*_BINDING, "gone_ms", "gone_reason", "preempted_ms", "preempted_by"))
+_MARKS = {"preempted_by": "preempted_ms", "disruption": "disrupted_ms"}  # an empty text clears its time too
+_UNCHANGED = dict.fromkeys((*_BINDING, "gone_ms", "gone_reason", *_MARKS, *_MARKS.values()))
+_AS_LAST_SEEN = ("labels", "workload", "node", "queue", "cpu_milli", "memory_bytes", "gpu_milli", "other_requests")
 
 
 def parse_decision_id(decision_id: str) -> tuple[int, int] | None:
@@ -33,9 +46,7 @@ def _see(given: Given, on_postgres: bool) -> Executable:
     return insert.on_conflict_do_update(
         index_elements=["uid", "cluster"],
         set_={
-            "labels": new.labels,
-            "workload": new.workload,
-            "node": new.node,
+            **{name: new[name] for name in _AS_LAST_SEEN},
             "bound_ms": case((same_node, old.bound_ms)),
             "bound_by": case((and_(same_node, old.bound_ms.is_not(None)), old.bound_by), else_=new.bound_by),
             "gone_ms": case((stays_gone, old.gone_ms), else_=new.gone_ms),
@@ -48,10 +59,9 @@ def _see(given: Given, on_postgres: bool) -> Executable:
 def _change(given: Given, _: bool) -> Executable:
     """A null leaves its column as it is."""
     old = pods.c
-    values: dict[str, Any] = {name: func.coalesce(given[name], old[name]) for name in (*_BINDING, "preempted_by")}
-    values["preempted_ms"] = case(
-        (given["preempted_by"] == "", null()), else_=func.coalesce(given["preempted_ms"], old.preempted_ms)
-    )
+    values: dict[str, Any] = {name: func.coalesce(given[name], old[name]) for name in (*_BINDING, *_MARKS)}
+    for mark, time in _MARKS.items():
+        values[time] = case((given[mark] == "", null()), else_=func.coalesce(given[time], old[time]))
     values["gone_ms"] = func.coalesce(old.gone_ms, given["gone_ms"])
     values["gone_reason"] = case(
         (old.gone_ms.is_(None), func.coalesce(given["gone_reason"], "")), else_=old.gone_reason
@@ -75,6 +85,11 @@ def _add_node_changes(given: Given, on_postgres: bool) -> Executable:
     return insert_into(node_changes, given, on_postgres)
 
 
+@bulk(changes)
+def _add_changes(given: Given, on_postgres: bool) -> Executable:
+    return insert_into(changes, given, on_postgres)
+
+
 class Notes:
     def __init__(self, notes: Sequence[Note]) -> None:
         # Each wave is applied as sightings, then changes. A sighting that must follow other notes on its pod, which
@@ -84,6 +99,7 @@ class Notes:
         self._wave: dict[str, int] = {}
         self._settled: dict[tuple[str, str], dict[str, Any]] = {}
         self._node_changes: list[dict[str, Any]] = []
+        self._changes: list[dict[str, Any]] = []
         for note in notes:
             match note:
                 case PodSeen():
@@ -94,6 +110,10 @@ class Notes:
                     self._pod(note.uid).update(gone_ms=note.time_ms, gone_reason=note.reason)
                 case PodPreempted():
                     self._pod(note.uid).update(preempted_ms=note.time_ms, preempted_by=note.decision_id)
+                case PodDisrupted():
+                    self._pod(note.uid).update(disrupted_ms=note.time_ms, disruption=note.reason)
+                case ObjectChanged():
+                    self._changes.append(asdict(note))
                 case NodeChanged():
                     self._node_changes.append({"time_ms": note.time_ms, "node": note.node, "change": note.change})
                 case DecisionSettled():
@@ -104,6 +124,7 @@ class Notes:
             _see.run(session, cluster, self._seen[wave])
             _change.run(session, cluster, list(self._changed[wave].values()))
         _add_node_changes.run(session, cluster, self._node_changes)
+        _add_changes.run(session, cluster, self._changes)
 
     def apply_to_decisions(self, session: Session, cluster: int) -> None:
         _settle.run(session, cluster, list(self._settled.values()))
@@ -115,6 +136,7 @@ class Notes:
         """The view is the whole truth: after etcd is restored, a pod that was bound or gone can be pending again."""
         pod = note.pod
         wave = self._wave[pod.uid] = self._wave.get(pod.uid, -1) + 1
+        others = {escape(name): amount for name, amount in note.requests.items() if name not in ("cpu", "memory")}
         row = {
             "uid": pod.uid,
             "namespace": pod.namespace,
@@ -128,6 +150,11 @@ class Notes:
             "bound_by": pod.decision_id if pod.node else "",
             "gone_ms": note.time_ms if pod.finished else None,
             "gone_reason": (pod.finish_reason or pod.finished) if pod.finished else "",
+            "queue": note.queue,
+            "cpu_milli": note.requests.get("cpu", 0),
+            "memory_bytes": note.requests.get("memory", 0),
+            "gpu_milli": min(note.gpu_milli, 2**62),
+            "other_requests": others or None,
         }
         self._seen[wave].append(row)
 

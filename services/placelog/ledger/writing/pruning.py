@@ -10,7 +10,16 @@ from sqlalchemy import ColumnElement, Table, delete, exists, not_, or_, select, 
 from placelog.ledger.databases.database import Database, Session
 from placelog.ledger.databases.sqlite import WRITERS_GAP_S
 from placelog.ledger.entries import Pruned
-from placelog.ledger.format.tables import POD_IS_GONE, clusters, decisions, node_changes, pods, rounds, snapshots
+from placelog.ledger.format.tables import (
+    POD_IS_GONE,
+    changes,
+    clusters,
+    decisions,
+    node_changes,
+    pods,
+    rounds,
+    snapshots,
+)
 from placelog.ledger.reading.history import clamp, latest_seq
 
 BATCH_ROWS = 1000
@@ -40,8 +49,10 @@ class _Pruning:
     async def run(self, before_ms: int) -> Pruned:
         self._base = await self._database.write(partial(self._move_base, before_ms))
         if self._base.round:
-            for step in (self._drop_rounds, self._drop_decisions, self._drop_pods, self._drop_node_changes):
+            for step in (self._drop_rounds, self._drop_decisions, self._drop_pods):
                 await self._repeat(step)
+            await self._repeat(partial(self._drop_changes, node_changes, node_changes.c.time_ms < self._base.time_ms))
+            await self._repeat(partial(self._drop_changes, changes, changes.c.round <= self._base.round))
         await self._repeat(self._thin_snapshots)
         await self._database.shrink()
         return Pruned(self._base.round + 1, *self._dropped.values())
@@ -105,11 +116,10 @@ class _Pruning:
         uids = session.execute(select(p.uid).where(*gone).order_by(p.gone_ms).limit(BATCH_ROWS)).scalars().all()
         return bool(uids) and self._delete(session, pods, p.uid.in_(uids))
 
-    def _drop_node_changes(self, session: Session) -> bool:
-        n = node_changes.c
-        old = select(n.id).where(n.cluster == self._cluster, n.time_ms < self._base.time_ms).limit(BATCH_ROWS)
+    def _drop_changes(self, table: Table, is_old: ColumnElement[bool], session: Session) -> bool:
+        old = select(table.c.id).where(table.c.cluster == self._cluster, is_old).limit(BATCH_ROWS)
         ids = session.execute(old).scalars().all()
-        return bool(ids) and self._delete(session, node_changes, n.id.in_(ids))
+        return bool(ids) and self._delete(session, table, table.c.id.in_(ids))
 
     def _thin_snapshots(self, session: Session) -> bool:
         """Keep the base, the newest few, and between them the first of each hour."""
@@ -124,5 +134,6 @@ class _Pruning:
 
     def _delete(self, session: Session, table: Table, *conditions: ColumnElement[bool]) -> bool:
         count = session.execute(delete(table).where(table.c.cluster == self._cluster, *conditions)).rowcount
-        self._dropped[table] += count
+        if table in self._dropped:
+            self._dropped[table] += count
         return count > 0
