@@ -18,6 +18,7 @@ from placelog.stack.server import Server
 
 _WRITERS = 8
 _RETRY_S = 0.5
+_JOB_FINALIZER = "batch.kubernetes.io/job-tracking"
 _WATCHING = "Watching nodes and pods"
 
 logger = logging.getLogger(__name__)
@@ -47,6 +48,9 @@ def _pod_write(pod: Manifest) -> _Write | None:
     metadata = pod["metadata"]
     path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
     if "deletionTimestamp" in metadata:
+        # A Job with a podFailurePolicy replaces a pod only once it has ended.
+        if _JOB_FINALIZER in metadata.get("finalizers", ()) and pod["status"].get("phase") in ("Pending", "Running"):
+            return _Write("PATCH", f"{path}/status", {"status": {"phase": "Failed"}})
         if not metadata.get("deletionGracePeriodSeconds"):
             return None  # only finalizers hold it now
         return _Write("DELETE", path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
