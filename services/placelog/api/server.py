@@ -14,6 +14,7 @@ from placelog.api.backend import Backend
 from placelog.api.limits import MAX_CONNECTIONS
 from placelog.api.source import Location
 from placelog.kube.port import Kube
+from placelog.ledger.entries import Unpacked
 from placelog.runtime.errors import BadInput, Unavailable
 from placelog.runtime.listening import is_loopback, listen, url_of
 from placelog.runtime.tls import ServingCertificate
@@ -48,15 +49,16 @@ async def serve_api(
     kube: Kube | None = None,
     tls: tuple[Path, Path] | None = None,
     listening: Callable[[str], None] = lambda url: None,
+    archive: Unpacked | None = None,
 ) -> None:
-    """Serve that ledger until cancelled. With `kube`, callers need tokens; without it, `host` must be loopback.
+    """Serve that record until cancelled. With `kube`, callers need tokens; without it, `host` must be loopback.
 
     `tls` is a certificate and its key. Port 0 picks a free one; `listening` is given the URL.
     """
     is_local = is_loopback(host)
     if kube is None and not is_local:
         raise BadInput(f"{host} is not a loopback address, so the API needs a Kubernetes API server to check tokens")
-    backend = Backend(Location(db, cluster, str(data_dir.absolute())), Reviewer(kube) if kube else None)
+    backend = Backend(Location(db, cluster, str(data_dir.absolute()), archive), Reviewer(kube) if kube else None)
     server = Server(server_config(backend, tls))
     listener = listen(host, port)
     url = url_of(listener, host, tls=bool(tls))

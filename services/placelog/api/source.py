@@ -5,7 +5,8 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from placelog.ledger.open import open_ledger
+from placelog.ledger.entries import Unpacked
+from placelog.ledger.open import open_ledger, open_unpacked
 from placelog.ledger.sql import SqlLedger
 from placelog.query.ledger import LedgerQuestions
 from placelog.runtime.errors import NotFound, Unavailable
@@ -15,6 +16,7 @@ class Location(Struct, frozen=True):
     db: str | None
     cluster: str
     data_dir: str
+    archive: Unpacked | None = None  # read in place of the others
 
 
 class Source:
@@ -48,7 +50,10 @@ class Source:
     async def _open(self) -> None:
         where = self._location
         try:
-            ledger = await open_ledger(where.db, where.cluster, Path(where.data_dir), None)
+            if where.archive:
+                ledger = await open_unpacked(where.archive)
+            else:
+                ledger = await open_ledger(where.db, where.cluster, Path(where.data_dir), None)
         except NotFound as error:
             raise Unavailable(str(error)) from None
         self._opened = ledger, LedgerQuestions(ledger, rows_only=self._rows_only)

@@ -48,9 +48,9 @@ async def _answer(source: Source, job: jobs.Job, visible: Visible) -> object:
         return answer(await _bases(await source.ledger()).origin(request["base"]), request, limit_s=WHATIF_WORK_S)
     if isinstance(job, jobs.CompareJob):
         config = _config(job.config)
-        return await compare(await source.ledger(), config, _wanted(job.span), job.examples)
+        return await compare(await source.ledger(), config, await _wanted(source, job.span), job.examples)
     if isinstance(job, jobs.ShadowJob):
-        return await shadow_report(await source.ledger(), _wanted(job.span), job.grace_ms)
+        return await shadow_report(await source.ledger(), await _wanted(source, job.span), job.grace_ms)
     return await job.ask(await source.questions(), visible)
 
 
@@ -63,8 +63,9 @@ def _config(text: bytes) -> Config:
     return load_plugins(read_config(documents[0]).require_honoured())
 
 
-def _wanted(span: jobs.Span) -> Wanted:
-    return Wanted(span.first_round, span.last_round, *parse_range(span.since, span.until, wall_ms()))
+async def _wanted(source: Source, span: jobs.Span) -> Wanted:
+    now_ms = archive.end_ms if (archive := (await source.ledger()).archive) else wall_ms()
+    return Wanted(span.first_round, span.last_round, *parse_range(span.since, span.until, now_ms))
 
 
 async def _serve(replies: BinaryIO) -> None:

@@ -3,13 +3,15 @@
 import re
 import traceback
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
+from contextvars import ContextVar
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
 
 import typer
 
+from placelog.cli.flags import typed, yields_to
 from placelog.runtime.errors import BadInput, Damaged
 
 if TYPE_CHECKING:
@@ -62,6 +64,17 @@ ClusterName = Annotated[
 DataDir = Annotated[
     Path, typer.Option("--data-dir", envvar="PLACELOG_DATA_DIR", help="For SQLite files.", rich_help_panel=_STORAGE)
 ]
+ArchivePath = Annotated[
+    Path | None,
+    typer.Option(
+        "--archive",
+        envvar="PLACELOG_ARCHIVE",
+        metavar="FILE",
+        callback=yields_to("archive", "api", "db", "data_dir", "cluster"),
+        help="Read this file from placelog export, not the ledger.",
+        rich_help_panel=_STORAGE,
+    ),
+]
 Kubeconfig = Annotated[
     Path | None,
     typer.Option(
@@ -80,6 +93,17 @@ Server = Annotated[
 ]
 
 
+chosen_archive: ContextVar[Path | None] = ContextVar("archive", default=None)
+
+
+def refuse_two_records(invocation: typer.Context, *names: str) -> None:
+    """Of these parameters at most one may be typed."""
+    words = {"archive": "an archive", "archive_file": "--archive"}
+    given = [words.get(name, "--" + name.replace("_", "-")) for name in names if typed(invocation, name)]
+    if len(given) > 1:
+        raise BadInput(f"{given[0]} and {given[1]} each say which record to read; give one of them")
+
+
 class Storage(NamedTuple):
     """Every command that touches the record takes all four, needed or not, so that one set of flags serves all."""
 
@@ -90,12 +114,10 @@ class Storage(NamedTuple):
 
     @asynccontextmanager
     async def ledger(self) -> AsyncIterator["SqlLedger"]:
-        """Open the ledger without creating or migrating anything."""
-        from placelog.ledger.open import open_ledger
-
-        ledger = await open_ledger(self.db, self.cluster, self.data_dir, None)
+        """Open the ledger without creating or migrating anything, or the archive that --archive names."""
+        stack = AsyncExitStack()
         try:
-            yield ledger
+            yield await self._open(stack)
         except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError) as error:
             if isinstance(error, UnicodeEncodeError):  # the terminal's fault
                 raise
@@ -106,4 +128,17 @@ class Storage(NamedTuple):
                 "it was altered or damaged, or placelog has a fault"
             ) from error
         finally:
-            await ledger.close()
+            await stack.aclose()
+
+    async def _open(self, stack: AsyncExitStack) -> "SqlLedger":
+        from placelog.ledger.open import open_ledger, open_unpacked
+
+        if (path := chosen_archive.get()) is None:
+            opening = open_ledger(self.db, self.cluster, self.data_dir, None)
+        else:
+            from placelog.replay.unpacking import unpacked
+
+            opening = open_unpacked(await stack.enter_async_context(unpacked(path)))
+        ledger = await opening
+        stack.push_async_callback(ledger.close)
+        return ledger

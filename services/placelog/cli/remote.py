@@ -1,4 +1,4 @@
-"""The flags that point a command at `placelog api` in place of a database."""
+"""The flags that point a command at `placelog api`, or at an archive, in place of a database."""
 
 import inspect
 import os
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 import typer
 
 from placelog.cli.flags import Command, taking, typed
+from placelog.cli.options import ArchivePath, chosen_archive, refuse_two_records
 from placelog.runtime.errors import BadInput
 
 if TYPE_CHECKING:
@@ -66,11 +67,15 @@ def _option(flag: str, help: str) -> Any:
 
 
 def remotely(command: Command, instead: Command | None = None) -> Command:
-    """The command with the flags added. With --api, `chosen` is set while it runs, or `instead` does."""
+    """The command with the flags added. With --api, `chosen` is set while it runs, or `instead` does.
+
+    With --archive, `Storage.ledger` opens that.
+    """
 
     def extended(
         *,
         invocation: typer.Context,
+        archive_file: ArchivePath = None,
         api: Annotated[str | None, _option("--api", "Ask the server at this URL, not a database.")] = None,
         api_ca: Annotated[Path | None, _option("--api-ca", "The authority behind its certificate, as PEM.")] = None,
         token_file: Annotated[
@@ -80,8 +85,14 @@ def remotely(command: Command, instead: Command | None = None) -> Command:
         context: Annotated[str | None, _option("--context", "Kubeconfig context.")] = None,
         **own: Any,
     ) -> None:
-        if not api or not _prefers_api(invocation):
-            return command(**own)
+        for rival in ("archive", "api", "db", "data_dir", "cluster"):
+            refuse_two_records(invocation, "archive_file", rival)
+        if archive_file or not api or not _prefers_api(invocation):
+            earlier = chosen_archive.set(archive_file)
+            try:
+                return command(**own)
+            finally:
+                chosen_archive.reset(earlier)
         previous = chosen.set(Remote(api, api_ca, token_file, kubeconfig, context))
         try:
             return (instead or command)(**own)
@@ -95,9 +106,7 @@ def remotely(command: Command, instead: Command | None = None) -> Command:
 def _prefers_api(invocation: typer.Context) -> bool:
     """A flag beats a variable. Between variables, the API's wins."""
     local = [name for name in ("archive", "db", "data_dir", "cluster") if typed(invocation, name)]
-    if local and typed(invocation, "api"):
-        what = "an archive" if local[0] == "archive" else "--" + local[0].replace("_", "-")
-        raise BadInput(f"--api and {what} each say which record to read; give one of them")
+    refuse_two_records(invocation, "api", *local[:1])
     # A server cannot verify itself, so PLACELOG_API must not stand in the way of that.
     verifying = "verify" in invocation.params and invocation.params["config"] is None
     return typed(invocation, "api") or not (local or (verifying and invocation.params["db"]))

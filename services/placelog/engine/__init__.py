@@ -1,6 +1,7 @@
 """The pure scheduling engine. These names are all that code outside it may import."""
 
 from placelog.engine.fold.evolve import apply_attempts, apply_round, enter_round, evolve
+from placelog.engine.fold.sightings import note_seen
 from placelog.engine.fold.snapshot import SnapshotError, contents, dump_state, load_state
 from placelog.engine.framework.cycle import LEADERS_KEPT, obstacle, schedule
 from placelog.engine.framework.filtering import Filtering, NodeTrial, PluginError
@@ -128,6 +129,7 @@ __all__ = [
     "members_with",
     "newer_than_known",
     "next_round",
+    "note_seen",
     "obstacle",
     "over_limit",
     "plan_gang",

@@ -132,6 +132,15 @@ class ClusterEntry(Struct, frozen=True):
     derived_from_round: int | None = None  # earlier rounds were stored without requests, queues and changes
 
 
+class Unpacked(Struct, frozen=True):
+    """An archive that has been made into a temporary ledger."""
+
+    name: str
+    cluster: str
+    data_dir: str
+    end_ms: int  # of its last round, which stands for the present
+
+
 class Pruned(Struct, frozen=True):
     first_round: int
     rounds: int

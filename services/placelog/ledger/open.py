@@ -13,6 +13,7 @@ from placelog.ledger.databases.database import Database, Session
 from placelog.ledger.databases.postgres import NoSuchDatabase, Postgres
 from placelog.ledger.databases.sqlite import Sqlite
 from placelog.ledger.databases.urls import parse_url
+from placelog.ledger.entries import Unpacked
 from placelog.ledger.format import schema
 from placelog.ledger.format.tables import REVISIONS, clusters, services
 from placelog.ledger.sql import SqlLedger
@@ -34,6 +35,12 @@ async def open_ledger(url: str | None, cluster: str, data_dir: Path, mode: Mode 
         await database.close()
         raise
     return SqlLedger(database)
+
+
+async def open_unpacked(archive: Unpacked) -> SqlLedger:
+    ledger = await open_ledger(None, archive.cluster, Path(archive.data_dir), None)
+    ledger.archive = archive
+    return ledger
 
 
 def _sqlite(path: Path, create: bool) -> Sqlite:

@@ -1,14 +1,15 @@
 """The engine's state from the ledger alone: a snapshot, then the recorded rounds, none of them decided again."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
 from placelog.engine import SnapshotError, State, apply_round, load_state
 from placelog.ledger.port import Head
-from placelog.model.facts import FactError
+from placelog.model.facts import FactError, NewerFactError
 from placelog.model.rounds import Round, Snapshot
-from placelog.runtime.errors import Damaged, NotFound
+from placelog.runtime.errors import BadInput, Damaged, NotFound, PlacelogError
 
 
 class Recording(Protocol):
@@ -19,6 +20,19 @@ class Recording(Protocol):
     def rounds(self, first: int, last: int | None = None) -> AsyncIterator[Round]: ...
 
     async def snapshot(self, at_most_round: int | None = None) -> Snapshot | None: ...
+
+
+@contextmanager
+def folding(number: int) -> Iterator[None]:
+    """Anyone can seal a round, so one with a sound hash may still hold what no decider would write."""
+    try:
+        yield
+    except PlacelogError:
+        raise
+    except NewerFactError as error:
+        raise BadInput(f"round {number}: {error}; upgrade placelog") from None
+    except Exception as error:
+        raise Damaged(f"round {number} cannot be replayed: {type(error).__name__}: {error}"[:400]) from error
 
 
 @dataclass

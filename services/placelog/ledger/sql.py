@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 
 from placelog.ledger.databases.wakeups import Topic
-from placelog.ledger.entries import Pruned
+from placelog.ledger.entries import Pruned, Unpacked
 from placelog.ledger.port import Claimed, Commit, Head
 from placelog.ledger.reading import journal
 from placelog.ledger.reading.reader import Reader
@@ -15,6 +15,8 @@ from placelog.model.rounds import Round, Snapshot
 
 class SqlLedger(Reader):
     """Implements placelog.ledger.port.Ledger, which documents these methods."""
+
+    archive: Unpacked | None = None  # that it was made from
 
     async def head(self) -> Head:
         return await self._database.read(lambda session: epochs.head(session, self._key))

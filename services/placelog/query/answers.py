@@ -63,6 +63,7 @@ class Freshness(Answer, frozen=True):
     services: list[Service]
     problems: list[str]  # a sentence for each service that is not up, a stall, and a config that is not in force
     stall: Stall | None = None
+    archive: str = ""  # the file that is read in place of a ledger; `now` is then the time of its last round
 
 
 StageName: TypeAlias = Literal[

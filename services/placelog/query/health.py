@@ -30,6 +30,8 @@ _WITHHELD = "its operators can see why"
 async def freshness(
     ledger: SqlLedger, beats: Mapping[str, Beat], shadow: bool, visible: Visible, now_ms: int
 ) -> Freshness:
+    if ledger.archive:
+        return Freshness(iso_time(now_ms), iso_time(now_ms), 0, [], [], archive=ledger.archive.name)
     roles = ("watcher", "decider") if shadow else ("watcher", "decider", "binder")
     services = [_service(role, beats.get(role), visible) for role in roles]
     feeders = [beats.get(role) for role in ("watcher", "decider")]

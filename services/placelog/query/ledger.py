@@ -46,7 +46,8 @@ class LedgerQuestions:
 
     def __init__(self, ledger: SqlLedger, clock: Clock = wall_ms, *, rows_only: bool = False) -> None:
         """`rows_only` is for a loop that must not be held up for the seconds that restoring a state takes."""
-        self._ledger, self._clock, self._rows_only = ledger, clock, rows_only
+        self._ledger, self._rows_only = ledger, rows_only
+        self._clock: Clock = (lambda: archive.end_ms) if (archive := ledger.archive) else clock
         self._shadow: bool | None = None
         self._beats = Beats(ledger, clock)
         self._config = Config()

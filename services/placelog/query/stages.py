@@ -47,7 +47,7 @@ def stage_of(
     outcome = latest.outcome if latest else ""
     if latest is None or outcome in ("refused", "withdrawn", "gone", "superseded", "rejected", "external"):
         since_ms = pod.seen_ms if latest is None else latest.settled_ms or latest.time_ms
-        detail = "waiting for its first decision"
+        detail = "no decision on it is archived" if setting.freshness.archive else "waiting for its first decision"
         if latest is not None:
             detail = f"waiting to be decided again, as its Binding to {latest.node} was {outcome}"
         if setting.troubled("decider")[0]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from msgspec import Struct
 
 from placelog.engine import QueueTree, State, apply_attempts, evolve
+from placelog.ledger.restore import folding
 from placelog.model import facts, notes
 from placelog.model.config import Config
 from placelog.model.decisions import Decision
@@ -17,7 +18,7 @@ from placelog.model.rounds import Round
 from placelog.replay.alternative import Alternative
 from placelog.replay.measures import QueueSide, Side, Tally
 from placelog.replay.runs import Run, first_config, runs_in
-from placelog.replay.span import TimedRecording, Walk, Wanted, folding
+from placelog.replay.span import TimedRecording, Walk, Wanted
 
 _SAMPLE_EVERY_MS = 1000
 _UNDONE = ("refused", "withdrawn")

@@ -6,6 +6,7 @@ import os
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 import cramjam
@@ -118,6 +119,14 @@ class FrameReader:
             if _unpack_into(self._read(frame.offset, frame.packed_size), room) != frame.size:
                 raise self.damaged(f"the data at byte {frame.offset:,} does not unpack to its stated size")
             return room[: frame.size]
+
+
+def is_archive(path: str) -> bool:
+    with suppress(OSError):
+        if os.path.isfile(path):
+            with open(path, "rb") as file:
+                return file.read(len(_NAME)) == _NAME
+    return False
 
 
 def unpacks_within_limit(packed: bytes) -> bool:

@@ -4,11 +4,10 @@ import asyncio
 from typing import NamedTuple
 
 from placelog.engine import State
-from placelog.ledger.restore import Recording
+from placelog.ledger.restore import Recording, folding
 from placelog.model.config import Config
 from placelog.model.facts import Configured, Delete, Upsert, decode_fact
 from placelog.model.pod import Pod
-from placelog.replay.span import folding
 
 
 class Run(NamedTuple):

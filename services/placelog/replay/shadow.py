@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from placelog.engine import CycleResult, State, Transaction, apply_attempts, evolve, newer_than_known, schedule
+from placelog.ledger.restore import folding
 from placelog.model import facts
 from placelog.model.decisions import Decision
 from placelog.model.facts import Fact, decode_fact
@@ -11,7 +12,7 @@ from placelog.model.pod import Pod
 from placelog.model.rounds import Round
 from placelog.plugins.loading import load_plugins
 from placelog.replay.shadow_results import Finding, Kind, ShadowReport, WorkloadReport, add_up
-from placelog.replay.span import TimedRecording, Walk, Wanted, folding
+from placelog.replay.span import TimedRecording, Walk, Wanted
 from placelog.runtime.errors import BadInput
 
 DEFAULT_GRACE_MS = 30_000  # kube-scheduler backs off for up to 10 s

@@ -1,16 +1,14 @@
 """Choosing a range of rounds, and reading it with the hash chain checked."""
 
-from collections.abc import AsyncIterator, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator
 from typing import Protocol
 
 from msgspec import Struct
 
 from placelog.ledger.entries import RoundEntry
-from placelog.ledger.restore import Recording, Restored, restore
-from placelog.model.facts import NewerFactError
+from placelog.ledger.restore import Recording, Restored, folding, restore
 from placelog.model.rounds import Round
-from placelog.runtime.errors import BadInput, Damaged, NotFound, PlacelogError
+from placelog.runtime.errors import Damaged, NotFound
 
 
 class TimedRecording(Recording, Protocol):
@@ -57,19 +55,6 @@ async def raise_if_pruned(source: Recording, number: int) -> None:
     """Pruning may overtake a reader, and that is no fault in the record."""
     if (await source.head()).first_round > number:
         raise NotFound(f"round {number} was pruned while it was being read; run again, on a later range")
-
-
-@contextmanager
-def folding(number: int) -> Iterator[None]:
-    """Anyone can seal a round, so one with a sound hash may still hold what no decider would write."""
-    try:
-        yield
-    except PlacelogError:
-        raise
-    except NewerFactError as error:
-        raise BadInput(f"round {number}: {error}; upgrade placelog") from None
-    except Exception as error:
-        raise Damaged(f"round {number} cannot be replayed: {type(error).__name__}: {error}"[:400]) from error
 
 
 class Walk:

@@ -13,13 +13,13 @@ from placelog.engine import (
     load_state,
     recompute,
 )
-from placelog.ledger.restore import Recording, Restored
+from placelog.ledger.restore import Recording, Restored, folding
 from placelog.model.decisions import Attempt, Decision
 from placelog.model.rounds import Round, Snapshot
 from placelog.plugins.loading import load_plugins
 from placelog.plugins.time_limit import patience
 from placelog.replay.differences import FieldDifference, differing_fields
-from placelog.replay.span import folding, raise_if_pruned, state_after
+from placelog.replay.span import raise_if_pruned, state_after
 from placelog.runtime.errors import Damaged
 
 

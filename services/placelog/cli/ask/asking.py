@@ -10,9 +10,10 @@ import typer
 
 from placelog.cli import remote
 from placelog.cli.flags import typed, yields_to
-from placelog.cli.options import Storage
+from placelog.cli.options import Storage, chosen_archive
 from placelog.query.parsing import parse_range
 from placelog.query.port import Questions
+from placelog.replay.frames import is_archive
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput
 from placelog.runtime.text import iso_time
@@ -90,6 +91,8 @@ def ask(storage: Storage, work: Callable[[Questions], Awaitable[T]]) -> T:
 
 def pinned(since: str, until: str) -> tuple[str, str]:
     """Both as ISO times, so that "2h" means the same moment on every page."""
+    if chosen_archive.get():  # its present stands still
+        return since, until
     since_ms, until_ms = parse_range(since, until, wall_ms())
     return "" if since_ms is None else iso_time(since_ms), "" if until_ms is None else iso_time(until_ms)
 
@@ -101,6 +104,8 @@ def listed(values: list[str] | None) -> tuple[str, ...]:
 
 def split_pod(text: str, namespace: str) -> tuple[str, str]:
     """NAMESPACE/NAME, or NAME beside -n, as a namespace (perhaps empty) and a name."""
+    if is_archive(text):
+        raise BadInput(f"{text[:200]} is an archive, not a pod; to read it, give --archive {text[:200]}")
     parts = text.split("/")
     if len(parts) == 1:
         return namespace, text

@@ -51,7 +51,9 @@ def _command(question: Callable[..., Json | str]) -> None:
     routed = remotely(taking([*signature(question).parameters.values(), *shared], run, named))
 
     def checked(*, invocation: typer.Context, start: Start, **rest: Any) -> None:
-        if start.is_files and any(typed(invocation, name) for name in ("api", "db", "data_dir", "cluster")):
+        if start.is_files and any(
+            typed(invocation, name) for name in ("api", "archive_file", "db", "data_dir", "cluster")
+        ):
             raise BadInput("--from and --nodes stand in place of the record; to change it, use --apply or --add-nodes")
         routed(invocation=invocation, start=start, **rest)
 

@@ -14,7 +14,7 @@ Json: TypeAlias = dict[str, Any]
 _BASE = "The cluster to start from (default: the latest on record)"
 _CHANGES = "Changes, in this order"
 _POOL = re.compile(r"([0-9]{1,9})\s*[x\xd7*]\s*(.+)", re.IGNORECASE | re.DOTALL)
-_RECORD_FLAGS = ("db", "data_dir", "cluster", "api", "at", "round", "offset")
+_RECORD_FLAGS = ("db", "data_dir", "cluster", "api", "archive_file", "at", "round", "offset")
 
 
 def option(flag: str, metavar: str, help: str, panel: str | None = None, **more: Any) -> Any:

@@ -281,6 +281,9 @@ def print_footer(answer: Why) -> None:
 
 def print_freshness(freshness: Freshness) -> None:
     print_line()
+    if freshness.archive:
+        print_line(f"This is the archive {freshness.archive}; times count back from its end, {freshness.now}.", "dim")
+        return
     age = "Nothing is on record yet" if freshness.age_ms is None else f"This data is {duration(freshness.age_ms)} old"
     if not freshness.problems:
         print_line(f"{age}; {', '.join(one.role for one in freshness.services)} are up.", "dim")

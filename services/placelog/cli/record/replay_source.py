@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple, TypeVar
 import typer
 
 from placelog.cli.flags import yields_to
-from placelog.cli.options import Storage
+from placelog.cli.options import Storage, chosen_archive
 from placelog.query.parsing import parse_range, parse_time
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput
@@ -63,8 +63,8 @@ def read_record(archive: Path | None, storage: Storage, work: Callable[["TimedRe
     from placelog.replay.archive import open_archive
 
     async def run() -> T:
-        if archive is not None:
-            with open_archive(archive) as opened:
+        if (path := archive or chosen_archive.get()) is not None:
+            with open_archive(path) as opened:
                 return await work(opened, opened.cluster)
         async with storage.ledger() as ledger:
             return await work(ledger, storage.cluster)

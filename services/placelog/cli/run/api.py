@@ -12,6 +12,7 @@ from placelog.cli.run import serve
 
 
 def api(
+    invocation: typer.Context,
     host: Annotated[
         str, typer.Option("--host", envvar="PLACELOG_API_HOST", help="Beyond loopback, callers need tokens.")
     ] = "127.0.0.1",
@@ -30,6 +31,7 @@ def api(
     server: options.Server = None,
     *,
     storage: Storage,
+    archive_file: options.ArchivePath = None,
     log_level: serve.LogLevel = serve.Level.info,
     log_format: serve.LogLines = serve.LogFormat.text,
 ) -> None:
@@ -42,6 +44,8 @@ def api(
     from placelog.runtime.logs import log_to_stderr
     from placelog.runtime.tasks import first_to_end
 
+    for rival in ("db", "data_dir", "cluster"):
+        options.refuse_two_records(invocation, "archive_file", rival)
     log_to_stderr(log_level, log_format == serve.LogFormat.json)
     tls = tls_files(tls_cert, tls_key)
 
@@ -51,6 +55,11 @@ def api(
             if auth or needs_tokens(host):
                 kube = await connect(kubeconfig, context, server)
                 stack.push_async_callback(kube.close)
-            await serve_api(storage.db, storage.cluster, storage.data_dir, host, port, kube, tls)
+            archive = None
+            if archive_file:
+                from placelog.replay.unpacking import unpacked
+
+                archive = await stack.enter_async_context(unpacked(archive_file))
+            await serve_api(storage.db, storage.cluster, storage.data_dir, host, port, kube, tls, archive=archive)
 
     uvloop.run(first_to_end(until_signalled(), run()))

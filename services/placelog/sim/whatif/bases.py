@@ -92,8 +92,9 @@ class Bases:
             return await self._at_offset(
                 base["incarnation"].get(""), base["offset"].value, head.first_round, head.last_round
             )
+        archive = self._ledger.archive
         try:
-            time_ms = parse_time("time", base["time"].get(""), wall_ms())
+            time_ms = parse_time("time", base["time"].get(""), archive.end_ms if archive else wall_ms())
         except BadInput as error:
             raise base.error(str(error)) from None
         if time_ms is None:

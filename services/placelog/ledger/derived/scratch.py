@@ -1,0 +1,96 @@
+"""A throw-away SQLite ledger, filled from recorded rounds by the code that fills a real one."""
+
+import tempfile
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+
+from sqlalchemy import URL, NullPool, create_engine, exc, select, update
+
+from placelog.engine import State, enter_round, evolve, note_seen
+from placelog.ledger.databases.database import Session, one_line
+from placelog.ledger.format.tables import clusters
+from placelog.ledger.open import open_ledger
+from placelog.ledger.port import Commit
+from placelog.ledger.restore import Restored, folding
+from placelog.ledger.writing.commits import PreparedCommit
+from placelog.model.facts import Mode
+from placelog.model.notes import Note, PodBound, PodDisrupted
+from placelog.model.rounds import Round
+from placelog.runtime.errors import Unavailable
+
+_EPOCH = 1
+
+
+class Scratch:
+    """Nothing here waits, so it can be used inside a transaction on another ledger."""
+
+    def __init__(self, session: Session, restored: Restored, directory: Path) -> None:
+        self.session, self.restored, self.directory = session, restored, directory
+        self.cluster: int = session.execute(select(clusters.c.id)).scalar_one()
+        self.base = restored.state.round  # the last that it has no record of
+        self._rounds: list[Round] = []
+        head = {"first_round": self.base.number + 1, "last_round": self.base.number, "last_hash": restored.last_hash}
+        with self.writing():
+            session.execute(update(clusters).values(decider_epoch=_EPOCH, **head))
+            self._commit(_opening_notes(restored.state))
+
+    @property
+    def last_round(self) -> int:
+        return self.restored.state.round.number
+
+    def add(self, recorded: Round) -> None:
+        """Raises Damaged unless it is the next link of the chain."""
+        self.restored.check_next(recorded)
+        with folding(recorded.start.number):
+            enter_round(self.restored.state, recorded)
+            for attempt in recorded.attempts:
+                evolve(self.restored.state, attempt)
+            self.restored.passed(recorded)
+            self._rounds.append(recorded)
+            if recorded.start.witness is None:  # a shadow commits its witnesses with the round that follows
+                self.flush()
+
+    def flush(self) -> None:
+        self._commit(self.restored.state.drain_notes())
+
+    def _commit(self, notes: list[Note]) -> None:
+        rounds, self._rounds = self._rounds, []
+        with self.writing():
+            PreparedCommit(Commit(_EPOCH, rounds, (), notes)).apply(self.session, self.cluster)
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Keeps a full disk here from being blamed on the record."""
+        try:
+            yield
+        except exc.OperationalError as error:
+            cause = one_line(error.orig or error)
+            raise Unavailable(f"cannot write in {self.directory}: {cause}; set TMPDIR to a disk with room") from None
+
+
+@asynccontextmanager
+async def scratch_ledger(restored: Restored, cluster: str) -> AsyncIterator[Scratch]:
+    """It begins after the restored round. Only its owner can read it, and it is deleted afterwards."""
+    with tempfile.TemporaryDirectory(prefix="placelog-") as name:
+        directory = Path(name)
+        mode: Mode = "shadow" if restored.state.mode == "shadow" else "live"
+        await (await open_ledger(None, cluster, directory, mode)).close()
+        url = URL.create("sqlite", database=str(directory / "ledger.db"))
+        with create_engine(url, poolclass=NullPool, connect_args={"check_same_thread": False}).connect() as connection:
+            for setting in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -64000"):
+                connection.exec_driver_sql(f"PRAGMA {setting}")
+            yield Scratch(Session(connection), restored, directory)
+
+
+def _opening_notes(state: State) -> list[Note]:
+    """As if each pod had been first seen when it was bound, or else when it was created."""
+    now_ms = state.round.time_ms
+    for pod in state.pods.values():
+        then_ms = (pod.bound_ms if pod.node else 0) or pod.created_ms
+        note_seen(state, pod, seen_ms := then_ms if 0 < then_ms < now_ms else now_ms)
+        if pod.node:
+            state.notes.append(PodBound(seen_ms, pod.uid, pod.node, pod.decision_id))
+        if pod.disruption:
+            state.notes.append(PodDisrupted(now_ms, pod.uid, pod.disruption))
+    return state.drain_notes()
