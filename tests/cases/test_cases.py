@@ -1,6 +1,8 @@
 """Each folder's command, run as its case.json gives it. The function of the folder's name asserts the right answer."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -59,6 +61,37 @@ def run(*args):
 
 
 # What people have
+
+
+@case
+def cluster_info_stdout(ran):
+    assert ran.status == 0
+    assert "0 placed, 0 pending, 0 preempted; 4 already on a node." in ran.out
+    assert len(re.findall(r"^\S+ +2/110 ", ran.out, re.MULTILINE)) == 2
+
+
+@case
+def fit_skips_workloads_silently(ran):
+    answer = ran.answer
+    assert (ran.status, answer["ok"], answer["complete"]) == (1, False, True)
+    stems = Counter(one["pod"].split("/")[1].split("-")[0] for one in answer["placements"] + answer["pending"])
+    assert stems == {"web": 1, "shop": 5, "ml": 5, "report": 1}
+    assert len(answer["placements"]) == 2
+
+
+@case
+def simulate_hpa_minimum(ran):
+    assert (len(ran.json["placements"]), ran.json["pending"]) == (3, {})
+
+
+@case
+def simulate_kustomize_overlay(ran):
+    assert ran.status == 2 and "kubectl kustomize prod |" in ran.err
+
+
+@case
+def simulate_rollout(ran):
+    assert (len(ran.json["placements"]), len(ran.json["pending"])) == (2, 3)
 
 
 # Gangs, GPUs and load

@@ -29,7 +29,7 @@ def test_a_misspelt_taint_effect_is_refused(tmp_path):
 
 def test_one_page_of_a_list_is_said_to_be_partial(tmp_path):
     page = {"apiVersion": "v1", "kind": "PodList", "metadata": {"continue": "next"}, "items": [pod("p")]}
-    assert any("one page of a longer list" in note for note in run(tmp_path, page).cluster.notes)
+    assert any("one page of a longer list" in note for note in run(tmp_path, page).cluster.unread)
 
 
 def test_a_slip_under_a_dotted_key_is_blamed_on_its_own_line(tmp_path):

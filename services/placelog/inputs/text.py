@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from placelog.runtime.errors import BadInput
@@ -29,7 +30,7 @@ def line_at(text: str, offset: int) -> int:
     return text.count("\n", 0, offset) + 1
 
 
-def read_text(path: str | Path, max_bytes: int = MAX_BYTES) -> str:
+def read_text(path: str | Path, max_bytes: int = MAX_BYTES, trim: Callable[[str], str] = str) -> str:
     source = source_name(path)
     too_big = BadInput(f"{source}: larger than the limit of {max_bytes // MIB} MiB")
     try:
@@ -44,11 +45,11 @@ def read_text(path: str | Path, max_bytes: int = MAX_BYTES) -> str:
         raise BadInput(f"{source}: cannot be read: {error.strerror}") from None
     if len(data) > max_bytes:
         raise too_big
-    return decode(data, source)
+    return decode(data, source, trim)
 
 
-def decode(data: bytes, source: str) -> str:
-    """Text with "\\n" line ends and no byte order marks."""
+def decode(data: bytes, source: str, trim: Callable[[str], str] = str) -> str:
+    """Text with "\\n" line ends and no byte order marks. `trim` takes out the parts that need not be text."""
     for magic, what in _PACKED.items():
         if data.startswith(magic):
             raise BadInput(f"{source}: this is {what}, not text; unpack or export it first")
@@ -57,7 +58,7 @@ def decode(data: bytes, source: str) -> str:
     if "\r" in text:
         text = text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
     # Joining files leaves marks in the middle, and DOS tools leave Ctrl-Z at the end.
-    text = text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
+    text = trim(text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a"))
     if (offset := text.find("\0")) >= 0:
         raise BadInput(f"{source}:{line_at(text, offset)}: a NUL byte; the file is binary or mixes encodings")
     return text

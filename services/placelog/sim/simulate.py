@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import structs
 
 from placelog.engine import Sandbox, Settled
-from placelog.inputs.config import load_config, read_config
+from placelog.inputs.config import load_config, read_config, workload_kinds_of
 from placelog.inputs.config.gpus import DEFAULT_WEIGHT, sharing
 from placelog.model.config import Config, Profile
 from placelog.model.gpu import Packing
@@ -89,7 +89,7 @@ def simulate(
         if config is not None and not share_gpus:
             raise BadInput(f"--gpu-demand needs shared GPUs: add `gpus: {{}}` to {config_path}, or give no --config")
         config, share_gpus = config or packing_only(), True
-    cluster = load_cluster(paths, nodes, share_gpus=share_gpus)
+    cluster = load_cluster(paths, nodes, share_gpus=share_gpus, workload_kinds=workload_kinds_of(config_path))
     if config is None and cluster.scheduler_config is not None:
         exported = read_config(cluster.scheduler_config, "KubeSchedulerConfiguration")
         config = exported.require_honoured()

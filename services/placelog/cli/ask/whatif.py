@@ -38,7 +38,7 @@ def _command(question: Callable[..., Json | str]) -> None:
         from placelog.cli.ask.whatif_asking import ask_file, ask_one
         from placelog.cli.ask.whatif_text import print_answers
 
-        asked = question(**own)
+        asked = question(**own, **({"changes": changes} if "changes" in signature(question).parameters else {}))
         where = (start, changes, storage)
         answers = ask_file(asked, *where) if isinstance(asked, str) else ask_one(asked, *where)
         print_json(answers) if output is Format.json else print_answers(answers)
@@ -48,7 +48,8 @@ def _command(question: Callable[..., Json | str]) -> None:
 
     shared = [one for one in signature(run).parameters.values() if one.kind is Parameter.KEYWORD_ONLY]
     named = cast(Command, question)  # only its name and help are taken
-    routed = remotely(taking([*signature(question).parameters.values(), *shared], run, named))
+    flags = [one for one in signature(question).parameters.values() if one.name != "changes"]
+    routed = remotely(taking([*flags, *shared], run, named))
 
     def checked(*, invocation: typer.Context, start: Start, **rest: Any) -> None:
         if start.is_files and any(
@@ -77,9 +78,11 @@ def ask(
 @_command
 def fit(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Manifests; - is stdin.", show_default=False)],
+    *,
+    changes: Changes,
 ) -> Json:
     """Say whether these manifests would fit, and where."""
-    return {"fit": manifests(files)}
+    return {"fit": manifests(files, changes.config)}
 
 
 @_command
@@ -87,11 +90,13 @@ def replicas(
     of: Annotated[str, typer.Argument(metavar="WORKLOAD", help="NAMESPACE/KIND/NAME, or a pod's NAMESPACE/NAME.")] = "",
     manifest: Annotated[str, option("--manifest", "FILE", "A workload that the cluster does not have yet.")] = "",
     up_to: Annotated[int, option("--up-to", "N", "Stop counting here.", min=1)] = 1000,
+    *,
+    changes: Changes,
 ) -> Json:
     """Count how many more replicas would fit, preempting nobody."""
     if bool(of) == bool(manifest):
         raise BadInput("name a workload, as in shop/Deployment/web, or give --manifest FILE")
-    return {"replicas": (pods(of) if of else {"manifests": manifests([manifest])}) | {"limit": up_to}}
+    return {"replicas": (pods(of) if of else {"manifests": manifests([manifest], changes.config)}) | {"limit": up_to}}
 
 
 @_command

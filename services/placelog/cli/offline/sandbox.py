@@ -37,7 +37,7 @@ def sandbox(
 
     from placelog.api.sandbox import listen, serve_sandbox
     from placelog.cli.run.pipeline import until_signalled
-    from placelog.inputs.config import load_config
+    from placelog.inputs.config import load_config, workload_kinds_of
     from placelog.ledger.open import open_ledger
     from placelog.plugins.loading import load_plugins
     from placelog.runtime.clock import wall_ms
@@ -52,7 +52,7 @@ def sandbox(
     setup = unpack(packed) if (packed := os.environ.get(SETUP_VARIABLE)) else Setup()
     policy = untrusted_config(setup.config) if config is None else load_config(config).require_honoured()
     policy = load_plugins(policy, named_file=config)
-    start = load_start(state or (), [*setup.nodes, *(nodes or ())], setup.state)
+    start = load_start(state or (), [*setup.nodes, *(nodes or ())], setup.state, workload_kinds_of(config))
 
     async def run(directory: Path) -> None:
         ledger = await open_ledger(None, _CLUSTER, directory, "live")

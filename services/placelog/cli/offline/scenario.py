@@ -37,7 +37,7 @@ def run(
     output: Output = Format.table,
 ) -> None:
     """Run a Scenario in virtual time. Exits 1 if an expectation is not met."""
-    from placelog.inputs.config import load_config
+    from placelog.inputs.config import load_config, workload_kinds_of
     from placelog.model.config import Config
     from placelog.plugins.loading import load_plugins
     from placelog.sim.scenario.run import Run
@@ -47,7 +47,7 @@ def run(
 
     scenario = load_scenario(file)
     policy = Config() if config is None else load_plugins(load_config(config).require_honoured(), named_file=config)
-    running = Run(Scheduler(policy), load_start(state or (), nodes or ()))
+    running = Run(Scheduler(policy), load_start(state or (), nodes or (), workload_kinds=workload_kinds_of(config)))
     running.begin()
     result = running.play(scenario)
     for note in result.notes:

@@ -64,13 +64,19 @@ def simulate(
     result = offline.simulate(files, nodes or (), config, each=each, gpu_demand=gpu_demand, seed=seed)
     if passed_over := result.cluster.passed_over:
         print_note("Passed over: " + ", ".join(f"{count} {kind}" for kind, count in passed_over.items()))
-    for note in result.cluster.notes:
+    unread = result.cluster.unread
+    for note in (*result.cluster.notes, *unread[:_MOST_ROWS]):
         print_note(note)
     settled, gpus = result.settled, None if each else result.gpu_total()
     devices = {pod: [*dict.fromkeys(one.id for one in shares)] for pod, shares in devices_given(settled).items()}
     if output is Format.json:
-        answer = {"placements": settled.placements, "pending": result.pending, "preempted": settled.preempted}
+        answer: dict[str, object] = {
+            "placements": settled.placements,
+            "pending": result.pending,
+            "preempted": settled.preempted,
+        }
         answer |= {key: found for key, found in (("devices", result.devices), ("details", result.details)) if found}
+        answer |= {"complete": False, "unread": unread} if unread else {}
         if gpus is None:
             print_json(answer)
             return
@@ -95,6 +101,9 @@ def simulate(
         f"{len(settled.preempted):,} preempted; {running:,} already on a node.",
         "bold",
     )
+    if unread:
+        more = f" ({len(unread) - 1:,} more like it)" * (len(unread) > 1)
+        print_line(f"The real result may differ: {unread[0]}{more}.", "bold yellow")
     if gpus is not None:
         allocated = f"{gpus.allocated / 1000:,.3f}".rstrip("0").rstrip(".")
         print_line(f"GPUs: {allocated} of {gpus.capacity // 1000:,} allocated ({gpus.percent:.2f}%).", "bold")

@@ -13,8 +13,9 @@ from placelog.inputs.documents import Cursor, only_document, read_documents
 from placelog.inputs.shapes import describe, unknown
 from placelog.inputs.text import MIB, source_name
 from placelog.model.config import Config, FitArgs, Profile
+from placelog.model.workload_kinds import WorkloadKind
 
-__all__ = ["LoadedConfig", "Remark", "config_schema", "load_config", "read_config"]
+__all__ = ["LoadedConfig", "Remark", "config_schema", "load_config", "read_config", "workload_kinds_of"]
 
 MAX_CONFIG_BYTES = MIB
 
@@ -36,6 +37,10 @@ def load_config(path: str | Path) -> LoadedConfig:
     documents = read_documents(path, MAX_CONFIG_BYTES)
     if_empty = f"{source_name(path)}: the file is empty; write {{}} to ask for the defaults"
     return read_config(only_document(documents, if_empty, "a config file holds one"))
+
+
+def workload_kinds_of(path: str | Path | None) -> tuple[WorkloadKind, ...]:
+    return () if path is None else load_config(path).local.workload_kinds
 
 
 def read_config(at: Cursor, format: Format | None = None) -> LoadedConfig:

@@ -1,6 +1,17 @@
 """placelog's own config format. Profile keys at the top level describe the only profile, or defaults for all."""
 
-from placelog.inputs.config import custom, devices, extenders, gpus, limits, load, parts, queues, scale_up
+from placelog.inputs.config import (
+    custom,
+    devices,
+    extenders,
+    gpus,
+    limits,
+    load,
+    parts,
+    queues,
+    scale_up,
+    workload_kinds,
+)
 from placelog.inputs.config.report import Remarks
 from placelog.inputs.documents import Cursor
 from placelog.inputs.shapes import BOOLEAN, NAME, TEXT, Shape, check, integer, list_of, map_of, one_of, record
@@ -70,6 +81,7 @@ SHAPE = record(
     extenders=_about("Extenders to call, as in a KubeSchedulerConfiguration.", extenders.SHAPE),
     **scale_up.KEYS,
     **queues.KEYS,
+    **workload_kinds.KEYS,
 )
 
 
@@ -82,6 +94,7 @@ def read(at: Cursor, remarks: Remarks) -> Config:
     initial_s, longest_s = parts.backoff(at["initialBackoffSeconds"], at["maxBackoffSeconds"])
     extenders.read(at["extenders"], remarks)
     scale_up.read(at, remarks)
+    workload_kinds.read(at, remarks)
     config = Config(
         profiles=profiles,
         allowed_unknown_keys=parts.distinct(at["allowedUnknownKeys"]),

@@ -4,7 +4,7 @@ import gc
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
@@ -16,11 +16,14 @@ from placelog.model.devices import ResourceSlice
 from placelog.model.kinds import AnyView
 from placelog.model.node import Node
 from placelog.model.pod import Pod
+from placelog.model.workload_kinds import WorkloadKind
 from placelog.model.workloads import Namespace
 from placelog.sim.importers import volumes
 from placelog.sim.importers.admission import Admission
 from placelog.sim.importers.budgets import budget_view
 from placelog.sim.importers.controllers import WORKLOADS, Controllers
+from placelog.sim.importers.custom.autoscalers import Autoscaler, scale
+from placelog.sim.importers.custom.stand_ins import expand
 from placelog.sim.importers.files import Inventory, read_files
 from placelog.sim.importers.kinds import READ_AS_THEY_ARE
 from placelog.sim.importers.manifest import Manifest
@@ -36,6 +39,8 @@ class Cluster:
     notes: list[str]  # what was assumed or left out
     scheduler_config: Cursor | None  # from a simulator export
     recorded_config: Config | None = None  # from placelog export --cluster-at
+    unread: list[str] = field(default_factory=list)  # what was passed over and could change an answer
+    autoscalers: list[Autoscaler] = field(default_factory=list)
 
     @property
     def pods(self) -> list[Pod]:
@@ -59,9 +64,17 @@ def _collector_paused() -> Iterator[None]:
 
 
 @_collector_paused()
-def load_cluster(paths: Sequence[str | Path], nodes: Sequence[str] = (), *, share_gpus: bool = False) -> Cluster:
+def load_cluster(
+    paths: Sequence[str | Path],
+    nodes: Sequence[str] = (),
+    *,
+    share_gpus: bool = False,
+    workload_kinds: tuple[WorkloadKind, ...] = (),
+) -> Cluster:
     """`nodes` are descriptions such as 3x8cpu,32Gi, added to the nodes in the files."""
-    inventory = read_files(paths, share_gpus=share_gpus)
+    inventory = read_files(paths, share_gpus=share_gpus, workload_kinds=workload_kinds)
+    expand(inventory)
+    scale(inventory.of(*WORKLOADS), inventory.autoscalers)
     _make_uids_unique(inventory)
     made_up_cluster = not inventory.of("Node") and inventory.moment is None
     add_nodes(nodes, inventory)
@@ -87,7 +100,16 @@ def load_cluster(paths: Sequence[str | Path], nodes: Sequence[str] = (), *, shar
     inventory.note("No pod can reach the devices of nodes that the files do not hold", sorted(hosts))
     passed_over = {kind: count for kind, count in sorted(inventory.passed_over.items()) if count}
     config = inventory.moment.config if inventory.moment else None
-    return Cluster(views, refused, passed_over, inventory.notes, inventory.scheduler_config, config)
+    return Cluster(
+        views,
+        refused,
+        passed_over,
+        inventory.notes,
+        inventory.scheduler_config,
+        config,
+        inventory.unread,
+        inventory.autoscalers,
+    )
 
 
 def _make_uids_unique(inventory: Inventory) -> None:

@@ -11,6 +11,7 @@ from placelog.model.pod import Pod
 from placelog.model.selectors import matches
 from placelog.model.workloads import Selecting
 from placelog.sim.apiserver.admission import REQUIRED
+from placelog.sim.importers.custom import owners
 from placelog.sim.importers.files import Inventory
 from placelog.sim.importers.manifest import Json, Manifest, made, private_copy
 
@@ -24,14 +25,6 @@ _DAEMON_TOLERATIONS = {
     "NoExecute": ("not-ready", "unreachable"),
     "NoSchedule": ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable"),
 }
-
-
-def _owner(manifest: Manifest) -> Json:
-    return next((owner for owner in manifest.meta.get("ownerReferences", ()) if owner.get("controller")), {})
-
-
-def _is_active(pod: Manifest) -> bool:
-    return pod.status.get("phase") not in ("Succeeded", "Failed") and "deletionTimestamp" not in pod.meta
 
 
 def _labels(manifest: Json) -> dict[str, str]:
@@ -51,11 +44,14 @@ class Controllers:
         # Owners are known by name, not UID, so that a manifest can stand in for a dumped workload.
         self._owned: dict[tuple[str, str, str], list[Manifest]] = defaultdict(list)
         for item in inventory.of("Pod", "ReplicaSet"):
-            kind, name = _owner(item).get("kind", ""), _owner(item).get("name", "")
+            kind, name = item.owner.get("kind", ""), item.owner.get("name", "")
             self._owned[item.namespace, kind, name].append(item)
             suffix = "-" + _labels(item.body).get(_HASH_LABEL, "")
             if kind == "ReplicaSet" and name.endswith(suffix):
                 self._owned[item.namespace, "Deployment", name.removesuffix(suffix)].append(item)
+        for (kind, key), pods in owners.present(inventory.of(*WORKLOADS), inventory.of("Pod")).items():
+            namespace, _, name = key.partition("/")
+            self._owned[namespace, kind, name] += pods
         # A StatefulSet's pod names are fixed, so no other pod may take one.
         self._stateful = {item.key for item in inventory.of("StatefulSet")}
         self.without_nodes: list[Manifest] = []
@@ -76,7 +72,7 @@ class Controllers:
         return [item for item in self._owned[workload.namespace, workload.kind, workload.name] if item.kind == kind]
 
     def _active(self, workload: Manifest) -> list[Manifest]:
-        return list(filter(_is_active, self._children(workload, "Pod")))
+        return [pod for pod in self._children(workload, "Pod") if pod.is_active]
 
     def _reserve(self, workload: Manifest, pods: int, key: str = "replicas") -> int:
         self._room -= max(pods, 0)
@@ -95,12 +91,12 @@ class Controllers:
         return self._free_names(workload, workload.name, map(str, count()))
 
     def _create(self, workload: Manifest, name: str, labels: dict[str, str], owner: Json | None = None) -> Manifest:
-        pod = _from_template(workload, name, labels, owner or workload.reference())
+        pod = _from_template(workload, name, labels, owner or owners.pods_owner(workload))
         self._inventory.add(pod)
         return pod
 
     def _replica_set(self, workload: Manifest) -> Iterator[Manifest]:
-        owner = _owner(workload)
+        owner = workload.owner
         if owner.get("kind") == "Deployment" and self._inventory.find(
             "Deployment", owner.get("name", ""), workload.namespace
         ):
@@ -126,7 +122,7 @@ class Controllers:
         if newest is not None and newest.kind == "ReplicaSet":
             return newest
         revision = _labels(newest.body).get(_HASH_LABEL, "") if newest else _revision(workload)
-        known = _owner(newest) if newest else {}
+        known = newest.owner if newest else {}
         name = known.get("name") or f"{workload.name}-{revision}"
         if found := self._inventory.find("ReplicaSet", name, workload.namespace):
             return found

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from placelog.inputs.documents import Cursor, Source, parse_documents
@@ -10,12 +11,18 @@ from placelog.inputs.shapes import NAME, TEXT, check, describe, list_of, name_fa
 from placelog.inputs.text import STDIN, printable, read_text, source_name
 from placelog.model.kinds import view_kind
 from placelog.model.moment import ClusterMoment
+from placelog.model.workload_kinds import WorkloadKind
 from placelog.runtime.errors import BadInput
-from placelog.sim.importers import device_versions
+from placelog.sim.importers import cluster_info, device_versions, kustomize
+from placelog.sim.importers.custom.autoscalers import Autoscaler
+from placelog.sim.importers.custom.objects import Custom
 from placelog.sim.importers.kinds import CLUSTER_SCOPED, KINDS, check_object
 from placelog.sim.importers.manifest import Manifest, made, private_copy
 from placelog.sim.importers.recorded import is_moment, read_moment
 from placelog.sim.openb import openb_header, read_openb
+
+# What a request holds in place of an object that its sender could not read, and that may hold secrets.
+UNREAD = {"apiVersion": "placelog.io/v1alpha1", "kind": "Unread"}
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".csv")
 _EXPORT_KINDS = {
@@ -41,6 +48,11 @@ class Inventory:
     moment: ClusterMoment | None = None
     replaced: list[Manifest] = field(default_factory=list)
     share_gpus: bool = False  # whether made-up nodes and pods are written for the GPU-sharing device plugin
+    unread: list[str] = field(default_factory=list)  # a sentence for each thing passed over that could change an answer
+    custom: dict[tuple[str, str, str], Custom] = field(default_factory=dict)  # by group, kind and key; see `expand`
+    workload_kinds: tuple[WorkloadKind, ...] = ()  # the config's
+    autoscalers: list[Autoscaler] = field(default_factory=list)
+    lists: Counter[str] = field(default_factory=Counter)  # by the kind of their items
 
     def of(self, *kinds: str) -> list[Manifest]:
         return [manifest for manifest in self.objects.values() if manifest.kind in kinds]
@@ -63,18 +75,27 @@ class Inventory:
             self.notes.append(f"{text}: {', '.join(printable(str(item), 320) for item in about[:3])}{more}")
 
 
-def read_files(paths: Sequence[str | Path], *, share_gpus: bool = False) -> Inventory:
-    inventory = Inventory(share_gpus=share_gpus)
+def read_files(
+    paths: Sequence[str | Path], *, share_gpus: bool = False, workload_kinds: tuple[WorkloadKind, ...] = ()
+) -> Inventory:
+    inventory = Inventory(share_gpus=share_gpus, workload_kinds=workload_kinds)
     skipped = []
     for path in paths:
         if str(path) == STDIN or not Path(path).is_dir():
-            if not _read_file(path, inventory, named=True):
+            if Path(path).name in kustomize.NAMES:
+                kustomize.refuse_unless_plain(Path(path), [Path(one) for one in paths])
+            elif not _read_file(path, inventory, named=True):
                 inventory.notes.append(f"{source_name(path)} is empty")
             continue
         files = _files_under(Path(path))
         if not files:
             raise BadInput(f"{source_name(path)}: the directory has no {', '.join(_SUFFIXES)} files")
+        for file in files:
+            if file.name in kustomize.NAMES:
+                kustomize.refuse_unless_plain(file, files)
+        files = [file for file in files if file.name not in kustomize.NAMES]
         skipped += [file for file in files if not _read_file(file, inventory, named=False)]
+    inventory.notes += cluster_info.what_it_lacks(inventory.lists)
     inventory.note("Passed over files that hold no Kubernetes objects", skipped)
     inventory.note("Defined more than once, and the last counts", inventory.replaced)
     return inventory
@@ -84,7 +105,7 @@ def _files_under(directory: Path) -> list[Path]:
     return sorted(
         file
         for file in directory.rglob("*")
-        if file.suffix.lower() in _SUFFIXES
+        if (file.suffix.lower() in _SUFFIXES or file.name in kustomize.NAMES)
         and not any(part.startswith(".") for part in file.relative_to(directory).parts)
         and file.is_file()
     )
@@ -92,7 +113,8 @@ def _files_under(directory: Path) -> list[Path]:
 
 def _read_file(path: str | Path, inventory: Inventory, *, named: bool) -> bool:
     """Say whether it held anything. A directory may hold other files, such as values.yaml; a named file may not."""
-    text, name, suffix = read_text(path), source_name(path), Path(path).suffix.lower()
+    name, suffix = source_name(path), Path(path).suffix.lower()
+    text = read_text(path, trim=partial(cluster_info.without_logs, name, inventory.unread))
     is_table = suffix in (".csv", ".tsv")
     if (is_table and named and text.strip()) or (suffix not in _SUFFIXES[:3] and openb_header(text)):
         for line, body in read_openb(text, name, share_gpus=inventory.share_gpus):
@@ -150,13 +172,13 @@ def _objects(at: Cursor, inventory: Inventory, implied: str = "") -> Iterator[tu
         if "items" in at.value and (not kind or kind.endswith("List")):
             check(at, open_record(items=list_of({})))
             if isinstance(meta := at.value.get("metadata"), dict) and meta.get("continue"):
-                inventory.notes.append(f"{at.place}: this is one page of a longer list, so objects are missing")
-            custom = _group(at) not in KINDS.get(_view_kind(kind.removesuffix("List"), at), ("",)) and kind != "List"
-            if kind and custom and at["apiVersion"].present:
-                inventory.passed_over[_label(kind.removesuffix("List"), at)] += len(at["items"].get(()))
-            else:
-                implied = _view_kind(kind.removesuffix("List"), at)
-                yield from _objects(at["items"].holding(at["items"].get([])), inventory, implied)
+                inventory.unread.append(f"{at.place}: this is one page of a longer list, so objects are missing")
+            implied, items = _view_kind(kind.removesuffix("List"), at), at["items"].get([])
+            inventory.lists[implied] += 1
+            if implied and _group(at) not in KINDS.get(implied, ("",)):  # the items of a typed list may name no group
+                version = {"apiVersion": at["apiVersion"].value}
+                items = [version | item if isinstance(item, dict) else item for item in items]
+            yield from _objects(at["items"].holding(items), inventory, implied)
         elif not kind:
             raise at.error('the key "kind" is missing, so this is not a Kubernetes object')
         else:
@@ -181,8 +203,14 @@ def _view_kind(kind: str, at: Cursor) -> str:
     return view_kind(kind, str(at["apiVersion"].get("")))
 
 
-def _label(kind: str, at: Cursor) -> str:
-    return printable(f"{kind}.{_group(at)}" if kind in KINDS else kind)
+def _take_custom(kind: str, at: Cursor, inventory: Inventory) -> None:
+    if _group(at) == kustomize.GROUP:
+        raise at.error(kustomize.advice("DIRECTORY"))
+    if all(at[key].value == value for key, value in UNREAD.items()):
+        inventory.unread.append(printable(str(at["reason"].value), 1000))
+        return
+    custom = Custom(_group(at), kind, at, len(inventory.objects), len(inventory.custom))
+    inventory.custom[custom.group, kind, custom.key] = custom
 
 
 def take_object(kind: str, at: Cursor, inventory: Inventory) -> None:
@@ -191,7 +219,7 @@ def take_object(kind: str, at: Cursor, inventory: Inventory) -> None:
         raise at["kind"].error(unknown("kind", kind, KINDS))
     # A slip such as `apiVersion: v1` on a Deployment names no other group, so the kind is clear.
     if kind not in KINDS or _group(at) not in ("", *KINDS[kind]):
-        inventory.passed_over[_label(kind, at)] += 1
+        _take_custom(kind, at, inventory)
         return
     check_object(kind, at)
     body = private_copy(at.value)

@@ -109,18 +109,29 @@ _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _OF_POD_SPEC = ("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "priorityClassName")
 
 
+def shown_kind(kind: str, group: str) -> str:
+    return printable(f"{kind}.{group}" if kind in KINDS else kind)
+
+
 def check_object(kind: str, at: Cursor) -> None:
     check(at, _SHAPES[kind])
-    pod = at
     if kind == "Node":
         _check_taints(at)
     if "template" in _SHAPES[kind]["properties"]["spec"].get("required", ()):
-        pod = at["spec"]["template"]
         _refuse_strays(at["spec"], ("replicas",), _OF_POD_SPEC)
-        _refuse_strays(pod, (), _OF_POD_SPEC)
-    elif kind != "Pod":
-        return
-    _refuse_strays(at, (), _OF_POD_SPEC)
+        _refuse_strays(at, (), _OF_POD_SPEC)
+        _check_pod(at["spec"]["template"])
+    elif kind == "Pod":
+        _check_pod(at)
+
+
+def check_template(at: Cursor) -> None:
+    check(at, _TEMPLATE)
+    _check_pod(at)
+
+
+def _check_pod(pod: Cursor) -> None:
+    _refuse_strays(pod, (), _OF_POD_SPEC)
     for container in (*pod["spec"]["containers"], *pod["spec"]["initContainers"]):
         _refuse_strays(container, ("resources",), _OF_POD_SPEC)
         for key in ("requests", "limits"):

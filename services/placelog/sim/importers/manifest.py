@@ -55,6 +55,16 @@ class Manifest:
     def key(self) -> str:
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
+    @property
+    def owner(self) -> Json:
+        """The controlling one of its ownerReferences; empty if there is none."""
+        return next((owner for owner in self.meta.get("ownerReferences", ()) if owner.get("controller")), {})
+
+    @property
+    def is_active(self) -> bool:
+        """Of a pod."""
+        return self.status.get("phase") not in ("Succeeded", "Failed") and "deletionTimestamp" not in self.meta
+
     def __str__(self) -> str:
         return f"{self.kind} {printable(self.key, 320)}"
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node, Taint
 from placelog.model.pod import Pod, Toleration
 from placelog.model.storage import VolumeChoice
+from placelog.sim.importers.custom.owners import present
 from placelog.sim.importers.manifest import Json, Manifest, made
 from placelog.sim.scenario.objects import Objects, owner_of
 
@@ -26,6 +27,8 @@ def pods_by_workload(objects: Objects, pods: dict[str, Pod]) -> dict[tuple[str, 
             owners.add(owner_of(objects.objects[direct]))
         for owner in owners:
             owned[owner].append(pod)
+    for key, theirs in present(objects.of("Deployment", "Job"), pods.values()).items():
+        owned[key] += theirs
     return owned
 
 

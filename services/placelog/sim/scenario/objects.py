@@ -4,7 +4,7 @@ import uuid
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from placelog.inputs.documents import Cursor, parse_documents
 from placelog.inputs.shapes import unknown
@@ -13,6 +13,7 @@ from placelog.runtime.errors import BadInput
 from placelog.sim.apiserver.admission import check_pod_update
 from placelog.sim.apiserver.patches import PATCH_TYPES, patched
 from placelog.sim.apiserver.resources import SERVED, Refusal
+from placelog.sim.importers.custom.objects import Custom
 from placelog.sim.importers.files import Inventory, take_document, take_object
 from placelog.sim.importers.kinds import CLUSTER_SCOPED, KINDS
 from placelog.sim.importers.manifest import Json, Manifest
@@ -20,14 +21,12 @@ from placelog.sim.importers.manifest import Json, Manifest
 
 def owner_of(manifest: Manifest) -> tuple[str, str]:
     """The controlling owner's kind and key."""
-    owner: Json = next((one for one in manifest.meta.get("ownerReferences", ()) if one.get("controller")), {})
-    return owner.get("kind", ""), f"{manifest.namespace}/{owner.get('name', '')}"
+    return manifest.owner.get("kind", ""), f"{manifest.namespace}/{manifest.owner.get('name', '')}"
 
 
 @dataclass
 class Objects(Inventory):
     retired: dict[str, Manifest] = field(default_factory=dict)  # pods whose names no controller would use again
-    ignored: set[tuple[str, str]] = field(default_factory=set)  # created, but of no concern to a scheduler
     lives: Counter[tuple[str, str]] = field(default_factory=Counter)
     written: dict[str, Json] = field(default_factory=dict)  # by UID: workloads with the parts that a Manifest drops
 
@@ -60,29 +59,32 @@ class Objects(Inventory):
         at, read = operation["object"], Inventory()
         meta = at["metadata"]
         if isinstance(stem := meta["generateName"].value, str) and not meta["name"].value:
-            at = at.holding(at.value | {"metadata": meta.value | {"name": f"{stem}{len(self.written)}"}})
+            at = at.holding(
+                at.value | {"metadata": meta.value | {"name": f"{stem}{len(self.written) + len(self.custom)}"}}
+            )
         if not at.value:
             raise at.error("must not be empty")
         take_document(at, read)
         if read.moment or read.scheduler_config or read.replaced:
             raise at.error("must be one Kubernetes object, or a List of different ones")
-        if read.passed_over:
-            self.passed_over.update(read.passed_over)
-            self.ignored.add((str(at["kind"].value), str(meta["name"].value)))
+        self.custom |= read.custom
         for key, manifest in read.objects.items():
             if key in self.objects:
                 raise manifest.at["metadata"]["name"].error(f"{manifest} already exists")
             self.adopt(manifest)
         return list(read.objects.values())
 
-    def target(self, operation: Cursor) -> Manifest | None:
-        """What a patch or a deletion names; None for an object that was passed over."""
+    def target(self, operation: Cursor) -> Manifest | Custom:
+        """What a patch or a deletion names."""
         kind, name = operation["typeMeta"]["kind"].value, operation["objectMeta"]["name"].value
         kind = view_kind(kind, str(operation["typeMeta"]["apiVersion"].get("")))
         namespace = operation["objectMeta"]["namespace"].value or "default"
         key = name if kind in CLUSTER_SCOPED else f"{namespace}/{name}"
-        if (kind, key) in self.objects or (kind, name) in self.ignored:
-            return self.objects.get((kind, key))
+        group = str(operation["typeMeta"]["apiVersion"].get("")).rpartition("/")[0]
+        custom = [one for one in self.custom.values() if (one.kind, one.key) == (kind, f"{namespace}/{name}")]
+        named = next((one for one in custom if one.group == group), None)
+        if found := named or self.objects.get((kind, key)) or next(iter(custom), None):
+            return found
         if kind not in KINDS:
             raise operation["typeMeta"]["kind"].error(unknown("kind", kind, KINDS))
         known = [manifest.key for manifest in self.of(kind)[:1000]]
@@ -107,6 +109,15 @@ class Objects(Inventory):
         self.written[uid] = at.value
         changed = before["spec"]["template"] != at["spec"]["template"].value
         return new, changed
+
+    def patch_custom(self, old: Custom, operation: Cursor) -> None:
+        """It loses its UID, as it no longer is what a dump's pods were made from."""
+        at = operation["patch"].holding(_patched(old.at.value, operation))
+        if isinstance(meta := at["metadata"].value, dict):
+            at = at.holding(at.value | {"metadata": meta | {"uid": None}})
+        if (new := replace(old, at=at)).key != old.key:
+            raise at.error("may not change the name or namespace")
+        self.custom[old.group, old.kind, old.key] = new
 
 
 def _patched(body: Json, operation: Cursor) -> Json:

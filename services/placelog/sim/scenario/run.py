@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from placelog.model.decisions import Decision
 from placelog.runtime.errors import BadInput
 from placelog.sim import devices
+from placelog.sim.importers.custom.objects import Custom
 from placelog.sim.importers.files import Inventory
 from placelog.sim.importers.manifest import Manifest
 from placelog.sim.scenario.expectations import Standing, judge
+from placelog.sim.scenario.operators import Operators
 from placelog.sim.scenario.result import Counts, Event, Phase, Result, Verdict
 from placelog.sim.scenario.scheduler import Scheduler
 from placelog.sim.scenario.spec import Operation, Scenario
@@ -28,6 +30,7 @@ class Run:
     def __init__(self, scheduler: Scheduler, start: Inventory) -> None:
         self._scheduler = scheduler
         self._world = World(fresh_objects(start), scheduler, self._report)
+        self._operators = Operators(self._world, self._report)
         self._origin_ms = self._visits = 0
         self._timeline: list[Event] = []
         self._verdicts: list[Verdict] = []
@@ -80,9 +83,7 @@ class Run:
         preempted = [one.pod.key for one in self._preempted]
         met = sum(verdict.met for verdict in self._verdicts)
         counts = Counts(len(placements), len(pending), len(preempted), met, len(self._verdicts) - met)
-        notes = [*self._notes, *objects.notes, *self._cautions]
-        if objects.passed_over:
-            notes.append("Passed over: " + ", ".join(f"{count} {kind}" for kind, count in objects.passed_over.items()))
+        notes = [*self._notes, *objects.notes, *self._cautions, *objects.unread, *self._operators.notes]
         return Result(
             phase, message, self._step, counts, self._verdicts, placements, pending, preempted, self._timeline, notes
         )
@@ -92,8 +93,11 @@ class Run:
         if operation.action == "create":
             for manifest in world.objects.create(at):
                 self._report("create", manifest, "", operation.id)
-        elif operation.action != "done" and (target := world.objects.target(at)):
+        elif operation.action != "done":
             self._count_visits()
+            if isinstance(target := world.objects.target(at), Custom):
+                self._operators.change(target, at if operation.action == "patch" else None)
+                return
             self._report(operation.action, target, "", operation.id)
             if operation.action == "patch":
                 world.patch(target, at)
@@ -103,6 +107,7 @@ class Run:
     def _settle(self) -> None:
         for _ in range(_MAX_PASSES):
             self._count_visits()
+            self._operators.reconcile()
             changed = self._world.reconcile()
             self._cautions = self._cautions or devices.cautions(self._scheduler.state)
             if not self._schedule() and not changed:

@@ -54,13 +54,23 @@ class World:
             kept += ("gpus",) if was.node else ()
             pod = replace(pod, spec=replace(pod.spec, scheduler_name=was.spec.scheduler_name))
             self._put(replace(pod, **{name: getattr(was, name) for name in kept}))
-        elif template_changed and new.kind in _ROLLED_OUT:
-            for pod in controllers.pods_by_workload(self.objects, self.pods).get((new.kind, new.key), ()):
-                self._remove_pod(pod, f"the template of {new} changed")
+        elif template_changed:
+            self.roll(new)
+
+    def roll(self, workload: Manifest) -> None:
+        """Its template has changed."""
+        if workload.kind in _ROLLED_OUT:
+            for pod in controllers.pods_by_workload(self.objects, self.pods).get((workload.kind, workload.key), ()):
+                self._remove_pod(pod, f"the template of {workload} changed")
 
     def delete(self, manifest: Manifest, *, orphan: bool = False) -> None:
+        if manifest.kind == "Namespace":
+            self.objects.custom = {
+                key: one for key, one in self.objects.custom.items() if one.namespace != manifest.name
+            }
+        dependents = self._dependents(manifest)
         self._remove(manifest)
-        for other in self._dependents(manifest):
+        for other in (one for one in dependents if one is not manifest):
             if (other.kind, other.key) not in self.objects.objects:
                 continue
             if orphan and owner_of(other) == (manifest.kind, manifest.key):

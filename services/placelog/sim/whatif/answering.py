@@ -17,6 +17,8 @@ from placelog.sim.whatif.questions import QUESTIONS
 from placelog.sim.whatif.request import MAX_ROWS, kind_of
 from placelog.sim.whatif.world import Origin, World
 
+_MOST_UNREAD = 20
+
 
 def answer(origin: Origin, request: Cursor, *, config: Config | None = None, limit_s: float | None = None) -> Answers:
     """`request` has been checked. `config` comes from a trusted file, and applies ahead of the request's changes."""
@@ -54,6 +56,7 @@ def _answer_one(shared: World, question: Cursor) -> Answer:
         found = QUESTIONS[kind](world, question[kind])
         found.notes = world.notes
         _doubt_devices(world, found)
+        _doubt_unread(world, found)
         if names := ", ".join(extender.name for extender in world.state.config.extenders):
             found.notes.append(f"Extenders are not called, so the live scheduler may decide otherwise: {names}")
         if any(profile.default_limits for profile in world.state.config.profiles):
@@ -73,6 +76,15 @@ def _doubt_devices(world: World, found: Answer) -> None:
         if cautions and found.ok:
             found.ok = found.complete = False
             found.summary = "Cannot tell: pods were placed on devices that may be in use."
+
+
+def _doubt_unread(world: World, found: Answer) -> None:
+    """A yes must not rest on input that was passed over."""
+    unread = list(dict.fromkeys(world.unread))
+    found.notes += unread[:_MOST_UNREAD]
+    if unread and found.ok:
+        found.ok = found.complete = False
+        found.summary = f"Cannot tell: {unread[0]}{f' (and {len(unread) - 1:,} more)' * (len(unread) > 1)}."
 
 
 def _shorten(found: Answer, rows_left: int) -> int:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from placelog.engine import Sandbox, State
-from placelog.inputs.config import load_config, read_config
+from placelog.inputs.config import load_config, read_config, workload_kinds_of
 from placelog.inputs.documents import Cursor
 from placelog.inputs.text import printable
 from placelog.ledger.sql import SqlLedger
@@ -29,17 +29,19 @@ def from_files(paths: Sequence[str | Path], nodes: Sequence[str] = (), config_pa
     """The cluster as `simulate` leaves it: the files' pending pods are placed where they fit."""
     config = trusted_config(config_path)
     shares = config is not None and any(profile.gpus for profile in config.profiles)
-    cluster = load_cluster(paths, nodes, share_gpus=shares)
+    cluster = load_cluster(paths, nodes, share_gpus=shares, workload_kinds=workload_kinds_of(config_path))
     if config is None and cluster.scheduler_config is not None:
         config = read_config(cluster.scheduler_config, "KubeSchedulerConfiguration").require_honoured()
     sandbox = Sandbox(load_plugins(config or cluster.recorded_config or Config()), cluster.views)
     notes = list(cluster.notes)
+    if cluster.passed_over:
+        notes.append("Passed over: " + ", ".join(f"{count} {kind}" for kind, count in cluster.passed_over.items()))
     if placed := len(sandbox.settle().placements):
         notes.append(f"The base is the files with {placed:,} pending pod(s) placed, as by placelog simulate")
     if cluster.refused:
         pod, reason = next(iter(cluster.refused.items()))
         notes.append(f"The base lacks {len(cluster.refused):,} pod(s), such as {pod}: {reason}")
-    return Origin(sandbox.state, recorded=False, notes=notes)
+    return Origin(sandbox.state, recorded=False, notes=notes, unread=cluster.unread, autoscalers=cluster.autoscalers)
 
 
 def refuse_base(request: Cursor) -> None:

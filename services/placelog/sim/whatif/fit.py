@@ -13,7 +13,7 @@ from placelog.sim.whatif.world import World
 
 def fit(world: World, at: Cursor) -> Answer:
     applied = manifests.prepare(world, at)
-    if not applied.pods and not applied.refused:
+    if not applied.pods and not applied.refused and not world.unread:
         raise at.error("the manifests create no pod")
     applied.pods = [_unbound(pod) for pod in applied.pods]
     manifests.add_pods(world, applied)

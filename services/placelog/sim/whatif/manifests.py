@@ -19,9 +19,12 @@ from placelog.sim.importers import volumes
 from placelog.sim.importers.admission import Admission
 from placelog.sim.importers.budgets import budget_view
 from placelog.sim.importers.controllers import WORKLOADS, Controllers
-from placelog.sim.importers.files import Inventory, cursor_at, take_document
+from placelog.sim.importers.custom.autoscalers import scale
+from placelog.sim.importers.custom.stand_ins import expand
+from placelog.sim.importers.files import UNREAD, Inventory, cursor_at, take_document
 from placelog.sim.importers.manifest import Json, Manifest, made, private_copy
 from placelog.sim.importers.nodes import DEFAULT_PODS
+from placelog.sim.whatif import operators
 from placelog.sim.whatif.forks import Check, no_limit, warm
 from placelog.sim.whatif.request import MAX_NEW_PODS
 from placelog.sim.whatif.world import World
@@ -45,6 +48,7 @@ def inventory_of(at: Cursor) -> Inventory:
     take_document(at, inventory)
     if inventory.moment is not None:
         raise at.error("an exported cluster can be a base, but not a change")
+    expand(inventory)
     return inventory
 
 
@@ -61,14 +65,19 @@ def prepare(world: World, at: Cursor, *, one_replica: bool = False) -> Applied:
     state, inventory, applied = sandbox.state, inventory_of(at), Applied()
     for manifest in inventory.of("Node"):
         _put(sandbox, node_view(manifest))
+    operators.add_scaled(world, inventory)
     sources = inventory.of("Pod", *WORKLOADS)
+    theirs = operators.present_pods(world, sources)
     for source in sources:  # kubectl apply leaves an unstated count as it is, which is how an HPA keeps its say
         if source.kind not in ("Pod", "Job", "DaemonSet") and "replicas" not in source.spec:
-            source.spec["replicas"] = sum(not pod.terminating for pod in world.pods({_name(source)})) or 1
+            present = [*world.pods({_name(source)}), *theirs.get((source.kind, source.key), ())]
+            source.spec["replicas"] = sum(not pod.terminating for pod in present) or 1
+    scale(sources, [*world.origin.autoscalers, *inventory.autoscalers])
     expanded = _expanded(state, inventory, sources, world.check, one_replica)
     applied.pods = [pod for pod, refusal in expanded if not refusal]
     applied.refused = [(pod, refusal) for pod, refusal in expanded if refusal]
     applied.replaces = [] if one_replica else world.pods(set(map(_name, sources)))
+    applied.replaces += [] if one_replica else [pod for pods in theirs.values() for pod in pods]
     leaving = {pod.uid for pod in applied.replaces}
     # People copy a dumped pod and change only its name.
     taken: set[str] = set()
@@ -83,6 +92,7 @@ def prepare(world: World, at: Cursor, *, one_replica: bool = False) -> Applied:
     if passed_over := ", ".join(f"{count} {kind}" for kind, count in sorted(inventory.passed_over.items()) if count):
         inventory.notes.append(f"Passed over: {passed_over}")
     world.notes += inventory.notes
+    world.unread += inventory.unread
     return applied
 
 
@@ -183,7 +193,9 @@ def sendable(inventory: Inventory) -> list[Json]:
     """The objects as a request carries them. Each is tried first, while an error can still name its file and line."""
     if inventory.moment is not None:
         raise BadInput("an exported cluster can be a base, but not a change")
-    bodies = []
+    expand(inventory)
+    bodies: list[Json] = [UNREAD | {"reason": reason} for reason in inventory.unread]
+    bodies += [one.body() for one in inventory.autoscalers]
     for manifest in inventory.objects.values():
         body = private_copy(manifest.body) | {"kind": manifest.kind}
         body["metadata"].get("annotations", {}).pop(_LAST_APPLIED, None)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from placelog.engine import Sandbox, State
 from placelog.model.pod import Pod
+from placelog.sim.importers.custom.autoscalers import Autoscaler
 from placelog.sim.whatif.directory import Directory
 from placelog.sim.whatif.forks import Check
 
@@ -16,6 +17,8 @@ class Origin:
     state: State
     recorded: bool  # in a ledger, rather than read from files
     notes: list[str] = field(default_factory=list)
+    unread: list[str] = field(default_factory=list)  # what was passed over, and could change an answer
+    autoscalers: list[Autoscaler] = field(default_factory=list)  # only files tell of them
 
     def __post_init__(self) -> None:
         self.directory = Directory(self.state)
@@ -26,6 +29,7 @@ class World:
         self.origin, self.check = origin, check
         self.sandbox = Sandbox.of(origin.state)
         self.notes: list[str] = []
+        self.unread = list(origin.unread)
         self.added: list[str] = []  # UIDs of the pods that the base lacks
         self.moved_from: dict[str, str] = {}  # by UID
         self.refused: list[tuple[Pod, str]] = []
@@ -39,6 +43,7 @@ class World:
         twin = copy.copy(self)
         twin.sandbox, twin.notes = self.sandbox.fork(), []
         twin.added, twin.moved_from, twin.refused = list(self.added), dict(self.moved_from), list(self.refused)
+        twin.unread = list(self.unread)
         return twin
 
     def pods(self, names: set[str]) -> list[Pod]:
