@@ -31,6 +31,8 @@ def _extend_pods(on_postgres):
     for name in ("queue", "disruption"):
         op.add_column("placelog_pods", sa.Column(name, sa.Text, nullable=False, server_default=""))
     op.add_column("placelog_pods", sa.Column("other_requests", JSONB if on_postgres else sa.JSON))
+    op.drop_index("placelog_pods_gone", "placelog_pods")
+    _index("placelog_pods", "gone", "gone_ms cluster seen_ms", "gone_ms IS NOT NULL")
     _index("placelog_pods", "workload", "workload cluster", "gone_ms IS NULL")
     _index("placelog_pods", "earlier", "cluster", "cpu_milli IS NULL")
 
@@ -48,15 +50,19 @@ def _create_changes(on_postgres):
 
 
 def _index_names():
-    """Trigrams without pg_trgm. A pod enters the index when it is gone, so once, and never while it is scheduled."""
+    """Trigrams without pg_trgm. A pod enters the index when it is gone, so once, and never while it is scheduled.
+
+    Its namespace is a term too, behind two spaces, which no trigram has.
+    """
     op.execute(
-        "CREATE OR REPLACE FUNCTION placelog_trigrams(names text) RETURNS tsvector "
+        "CREATE OR REPLACE FUNCTION placelog_trigrams(namespace text, names text) RETURNS tsvector "
         "LANGUAGE sql IMMUTABLE STRICT PARALLEL SAFE COST 10000 AS "
-        "'SELECT array_to_tsvector(ARRAY(SELECT substr(names, i, 3) FROM generate_series(1, length(names)) i))'"
+        "$$SELECT array_to_tsvector("
+        "ARRAY(SELECT substr(names, i, 3) FROM generate_series(1, length(names)) i) || ('  ' || namespace))$$"
     )
     op.execute(
         "CREATE INDEX placelog_pods_trigrams ON placelog_pods USING gin "
-        """(placelog_trigrams(lower((name || ' ' || split_part(workload, '/', 2)) COLLATE "C"))) """
+        """(placelog_trigrams(namespace, lower((name || ' ' || split_part(workload, '/', 2)) COLLATE "C"))) """
         "WITH (gin_pending_list_limit = 256) WHERE gone_ms IS NOT NULL AND cpu_milli IS NOT NULL"
     )
 

@@ -9,6 +9,7 @@ from fastapi.openapi.utils import get_openapi
 from placelog.api.access import Access
 from placelog.api.errors import NAMES, Problem
 from placelog.query import answers as shapes
+from placelog.query.stats.answers import Stats
 
 Responses: TypeAlias = dict[int | str, dict[str, Any]]
 
@@ -52,6 +53,7 @@ def document(app: FastAPI) -> dict[str, Any]:
 
     whole = get_openapi(title="placelog", version="1", routes=app.routes, summary="Why each pod is where it is.")
     served = (
+        *(shapes.Search, Stats),
         *(Access, Problem, shapes.Overview, shapes.HistoryPage, shapes.Why, shapes.NodeTable, shapes.Remedies),
         *(shapes.Timeline, shapes.Pending, shapes.Queues, shapes.Usage, shapes.FactPage),
     )

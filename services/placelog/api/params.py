@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from placelog.api.jobs import Span
 from placelog.query.port import MAX_PAGE, FactQuery, HistoryQuery, PodRef
+from placelog.query.stats.answers import StatsQuery
 
 Text = Annotated[str, Field(max_length=2000)]
 Time = Annotated[Text, Field(description="A span before now, such as 2h, or an ISO 8601 time (UTC by default).")]
@@ -77,6 +78,7 @@ class Decisions(Named):
     workload: Text = Field("", description="KIND/NAME")
     selector: Text = Field("", description="As in kubectl -l.")
     node: Text = ""
+    search: Text = Field("", description="A part of the pod's name or its workload's, in any letter case.")
     after: Seq | None = Field(None, description="Only rows after this seq. They then come oldest first.")
 
     def query(self) -> HistoryQuery:
@@ -88,6 +90,21 @@ class History(Decisions, Range):
     outcome: list[Text] = Field([], max_length=20, description="Any of these.")
     limit: Limit = 100
     before: Seq | None = Field(None, description="Only rows before this seq: the last page's `next`.")
+
+
+class Search(InNamespace):
+    text: Text = Field(description="A part of a name, in any letter case. NAMESPACE/TEXT looks in one namespace.")
+    limit: Limit = 20
+
+
+class Stats(InNamespace, Range):
+    by: Text = Field("namespace", description="namespace, workload or queue.")
+    step: Text = Field("", description="The buckets' length, such as 1h. By default there are at most about 40.")
+    sort: Text = Field("cpu", description="cpu, gpu, wait, waiting or preempted: the groups with most come first.")
+    limit: Limit = Field(50, description="The most groups to list.")
+
+    def query(self) -> StatsQuery:
+        return StatsQuery(**self.model_dump())
 
 
 class Facts(Named, Range):

@@ -3,10 +3,11 @@
 import asyncio
 import csv
 import io
+from collections.abc import Iterable
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
-from msgspec import json, structs
+from msgspec import Struct, json, structs
 
 from placelog.api import jobs, params
 from placelog.api.access import Access
@@ -17,8 +18,9 @@ from placelog.api.openapi import CONFIG_BODY, WHATIF_BODY, answers, text
 from placelog.api.stream import DecisionStream, newest_seq
 from placelog.query.answers import HistoryRow
 from placelog.query.ledger import NeedsState
+from placelog.query.stats.answers import StatsRow, rows_of
 from placelog.runtime.errors import BadInput
-from placelog.runtime.text import csv_text
+from placelog.runtime.text import csv_row
 
 router = APIRouter(prefix="/api/v1", dependencies=[Depends(caller)])
 
@@ -27,6 +29,13 @@ _JSON = "application/json"
 
 def _json(answer: object) -> Response:
     return Response(json.encode(answer), media_type=_JSON)
+
+
+def _csv(name: str, kind: type[Struct], rows: Iterable[Struct], headers: dict[str, str]) -> Response:
+    table = io.StringIO()
+    csv.writer(table).writerows([kind.__struct_fields__, *map(csv_row, rows)])
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"', **headers}
+    return Response(table.getvalue(), headers=headers, media_type="text/csv")
 
 
 async def _from_rows(backend: Shared, access: Access, job: jobs.Question) -> Response:
@@ -79,15 +88,7 @@ async def history(wanted: Annotated[params.History, Query()], backend: Shared, a
 async def history_csv(wanted: Annotated[params.History, Query()], backend: Shared, access: Caller) -> Response:
     """The same page as CSV. The header Placelog-Next holds `next`, if there are more."""
     page = await (await backend.source.questions()).history(wanted.query(), access.namespaces)
-    table = io.StringIO()
-    writer = csv.writer(table)
-    writer.writerow(HistoryRow.__struct_fields__)
-    for row in page.rows:
-        writer.writerow(csv_text(cell) if isinstance(cell, str) else cell for cell in structs.astuple(row))
-    headers = {"Content-Disposition": 'attachment; filename="history.csv"'}
-    if page.next is not None:
-        headers["Placelog-Next"] = str(page.next)
-    return Response(table.getvalue(), headers=headers, media_type="text/csv")
+    return _csv("history", HistoryRow, page.rows, {} if page.next is None else {"Placelog-Next": str(page.next)})
 
 
 @router.get("/history/stream", responses=text("text/event-stream"), response_class=Response)
@@ -104,6 +105,28 @@ async def history_stream(
     await questions.history(structs.replace(query, after=newest), access.namespaces)  # refuses a bad filter
     after = next(seq for seq in (last_event_id, query.after, newest) if seq is not None)
     return DecisionStream(backend, request, access, query, after)
+
+
+@router.get("/search", responses=answers("Search"))
+async def search(wanted: Annotated[params.Search, Query()], backend: Shared, access: Caller) -> Response:
+    """The pods and workloads with this text in their name."""
+    questions = await backend.source.questions()
+    return _json(await questions.search(wanted.text, wanted.namespace, wanted.limit, access.namespaces))
+
+
+@router.get("/stats", responses=answers("Stats"))
+async def stats(wanted: Annotated[params.Stats, Query()], backend: Shared, access: Caller) -> Response:
+    """Waits, use, preemptions and pending causes over time. Even a queue's figures count only the caller's pods."""
+    return _json(await (await backend.source.questions()).stats(wanted.query(), access.namespaces))
+
+
+@router.get("/stats.csv", responses=text("text/csv"), response_class=Response)
+async def stats_csv(wanted: Annotated[params.Stats, Query()], backend: Shared, access: Caller) -> Response:
+    """A row for each group, or with `step` for each of its buckets. The header Placelog-More counts unlisted groups."""
+    answer = await (await backend.source.questions()).stats(wanted.query(), access.namespaces)
+    return _csv(
+        "stats", StatsRow, rows_of(answer.groups, bool(wanted.step)), {"Placelog-More": str(answer.more_groups)}
+    )
 
 
 @router.get("/why", responses=answers("Why"))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from placelog.cli.ask import facts, history, pending, queues, timeline, whatif, why
+from placelog.cli.ask import facts, history, pending, queues, stats, timeline, whatif, why
 from placelog.cli.flags import Command, ungrouped
 from placelog.cli.help import ASK, OFFLINE, OPERATE, RECORD, RUN, Commands
 from placelog.cli.offline import config, sandbox, scenario, simulate
@@ -68,6 +68,7 @@ _add_service("binder", "Carry out recorded decisions.", "binder")
 _add(RUN, api.api, extender.extender, webhook.webhook, scaler.scaler, operator.operator, stack.stack)
 _add(ASK, remotely(why.why), remotely(history.history), remotely(pending.pending), remotely(queues.queues))
 _add(ASK, remotely(timeline.timeline), remotely(facts.facts))
+_add(ASK, remotely(stats.stats))
 app.add_typer(whatif.app, name="whatif", rich_help_panel=ASK)
 _add(RECORD, remotely(replay.replay, remote_replays.replay), export.export, prune.prune)
 app.add_typer(_shadow, name="shadow", rich_help_panel=RECORD)

@@ -9,7 +9,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from placelog.cli.ask.asking import RowFormat
-from placelog.runtime.text import csv_text, printable
+from placelog.runtime.text import csv_row, printable
 
 R = TypeVar("R", bound=msgspec.Struct)
 
@@ -53,7 +53,7 @@ class RowPrinter(Generic[R]):
         elif self._output is RowFormat.csv:
             self._csv.writerows(self._csv_headers)
             self._csv_headers = []
-            self._csv.writerows(map(_csv_cell, msgspec.structs.astuple(row)) for row in rows)
+            self._csv.writerows(map(csv_row, rows))
         else:
             for number, row in enumerate(rows, self.count):
                 text = msgspec.json.encode(row).decode()
@@ -66,12 +66,6 @@ class RowPrinter(Generic[R]):
     def finish(self) -> None:
         if self._output is RowFormat.json:
             print("\n]" if self.count else "[]")
-
-
-def _csv_cell(value: object) -> object:
-    if isinstance(value, dict):
-        value = msgspec.json.encode(value).decode()
-    return csv_text(value) if isinstance(value, str) else value
 
 
 def to_the_second(time: str) -> str:

@@ -31,6 +31,7 @@ class HistoryFilter(Struct, frozen=True, kw_only=True):
     outcomes: Collection[str] | None = None
     since_ms: int | None = None  # inclusive
     until_ms: int | None = None  # inclusive
+    search: str | None = None  # a part of the pod's name or its workload's
 
 
 class HistoryEntry(Struct, frozen=True):
@@ -78,6 +79,22 @@ class PodEntry(Struct, frozen=True):
     gone_reason: str
     disrupted_ms: int | None = None
     disruption: str = ""  # the reason of its DisruptionTarget condition
+
+
+class Match(Struct, frozen=True):
+    namespace: str
+    name: str
+    uid: str
+    workload: str
+    node: str
+    seen_ms: int
+    gone_ms: int | None
+
+
+class Matches(Struct, frozen=True):
+    pods: list[Match]  # the latest of each name: whole names first, then the pods that exist, then the last to go
+    workloads: list[tuple[str, str]]  # namespace and KIND/NAME, whole names first
+    more: bool
 
 
 class PendingPod(Struct, frozen=True):

@@ -33,6 +33,27 @@ class HistoryPage(Answer, frozen=True):
     next: int | None  # the `before` (or `after`, if that was given) of the next page; null at the end
 
 
+class FoundPod(Answer, frozen=True):
+    pod: str
+    uid: str
+    workload: str
+    node: str
+    state: Literal["pending", "bound", "gone"]
+    seen: str
+    gone: str | None
+
+
+class FoundWorkload(Answer, frozen=True):
+    namespace: str
+    workload: str
+
+
+class Search(Answer, frozen=True):
+    pods: list[FoundPod]  # the latest of each name: whole names first, then the pods that exist, then the last to go
+    workloads: list[FoundWorkload]
+    more: bool
+
+
 class Service(Answer, frozen=True):
     role: str
     state: Literal["up", "waiting", "silent", "never started"]

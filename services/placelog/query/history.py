@@ -30,8 +30,10 @@ def _filter(query: HistoryQuery, visible: Visible, now_ms: int) -> HistoryFilter
         if outcome not in OUTCOMES:
             raise BadInput(f"outcome {outcome[:80]!r}: choose from {', '.join(OUTCOMES)}")
     since_ms, until_ms = parsing.parse_range(query.since, query.until, now_ms)
+    named, part = parsing.parse_search(query.search) if query.search else ("", None)
     return HistoryFilter(
-        namespaces=narrowed(visible, query.namespace),
+        namespaces=narrowed(narrowed(visible, query.namespace), named),
+        search=part,
         name=query.name or None,
         uid=query.uid or None,
         workload=parsing.parse_workload(query.workload) if query.workload else None,

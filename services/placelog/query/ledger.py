@@ -9,7 +9,7 @@ from placelog.ledger.entries import PodEntry
 from placelog.ledger.sql import SqlLedger
 from placelog.model.config import Config
 from placelog.model.rounds import RoundStart
-from placelog.query import facts, finding, health, history, lookback, parsing, pending, timelines, why
+from placelog.query import facts, finding, health, history, lookback, parsing, pending, search, timelines, why
 from placelog.query.answers import (
     ConfigInForce,
     FactPage,
@@ -19,6 +19,7 @@ from placelog.query.answers import (
     Pending,
     Queues,
     Remedies,
+    Search,
     Timeline,
     Usage,
     Why,
@@ -26,6 +27,7 @@ from placelog.query.answers import (
 from placelog.query.beats import Beats
 from placelog.query.port import FactQuery, HistoryQuery, PodRef, Visible
 from placelog.query.stages import Setting
+from placelog.query.stats.answers import Stats, StatsQuery
 from placelog.runtime.clock import Clock, wall_ms
 from placelog.runtime.errors import NotFound
 from placelog.runtime.text import duration, iso_time
@@ -55,6 +57,14 @@ class LedgerQuestions:
 
     async def history(self, query: HistoryQuery, visible: Visible = None) -> HistoryPage:
         return await history.history(self._ledger, query, visible, self._clock())
+
+    async def search(self, text: str, namespace: str = "", limit: int = 20, visible: Visible = None) -> Search:
+        return await search.search(self._ledger, text, namespace, limit, visible)
+
+    async def stats(self, query: StatsQuery, visible: Visible = None) -> Stats:
+        from placelog.query.stats.report import stats
+
+        return await stats(self._ledger, query, (await self._setting(visible)).freshness, visible, self._clock())
 
     async def why(self, ref: PodRef, visible: Visible = None) -> Why:
         found = await self._find(ref, visible)

@@ -44,6 +44,13 @@ def check_limit(limit: int) -> None:
         raise BadInput(f"limit {limit}: a page has 1 to {MAX_PAGE} rows")
 
 
+def parse_span(text: str) -> int | None:
+    """Such as 1d12h, in milliseconds; None for other text."""
+    if _SPAN.sub("", text):
+        return None
+    return round(sum(float(number) * _UNIT_MS[unit] for number, unit in _SPAN.findall(text)))
+
+
 def parse_time(what: str, text: str, now_ms: int) -> int | None:
     """None for empty text. A date or time with no offset is in UTC, as every time that placelog prints is."""
     check_text(**{what: text})
@@ -52,8 +59,8 @@ def parse_time(what: str, text: str, now_ms: int) -> int | None:
         return None
     if text == "now":
         return now_ms
-    if not _SPAN.sub("", text):
-        return max(0, now_ms - round(sum(float(number) * _UNIT_MS[unit] for number, unit in _SPAN.findall(text))))
+    if (span_ms := parse_span(text)) is not None:
+        return max(0, now_ms - span_ms)
     try:
         moment = datetime.fromisoformat(text.upper())
         time_ms = round((moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp() * 1000)
@@ -95,6 +102,17 @@ def _requirement(term: re.Match[str]) -> Requirement:
         values = tuple(value.strip() for value in term["values"].split(","))
         return Requirement(term["key"], "In" if term["set"] == "in" else "NotIn", values)
     return Requirement(term["key"], "Exists")
+
+
+def parse_search(text: str) -> tuple[str, str]:
+    """A namespace, perhaps empty, and a part of a name. Names are pasted as shop/web, deploy/web or shop/Job/web."""
+    check_text(search=text)
+    *before, part = text.strip().split("/")
+    if before and before[-1].lower() in (*_KINDS, "pod", "pods"):
+        before.pop()
+    if not part or len(before) > 2:
+        raise BadInput(f"search {text[:80]!r}: give a part of a name, such as web or shop/web")
+    return before[0].lower() if before else "", part
 
 
 def parse_workload(text: str) -> str:

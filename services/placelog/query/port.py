@@ -13,10 +13,12 @@ from placelog.query.answers import (
     Pending,
     Queues,
     Remedies,
+    Search,
     Timeline,
     Usage,
     Why,
 )
+from placelog.query.stats.answers import Stats, StatsQuery
 
 # The namespaces whose pods the caller may see; None for all. A hidden pod cannot be told from a missing one.
 Visible: TypeAlias = Collection[str] | None
@@ -48,6 +50,7 @@ class HistoryQuery(Struct, frozen=True, kw_only=True):
     limit: int = 100  # 1..MAX_PAGE
     before: int | None = None  # a seq
     after: int | None = None  # a seq; the rows then come oldest first
+    search: str = ""  # a part of the pod's name or its workload's
 
 
 class FactQuery(Struct, frozen=True, kw_only=True):
@@ -65,6 +68,10 @@ class Questions(Protocol):
     """Methods raise BadInput, NotFound, Damaged and Unavailable."""
 
     async def history(self, query: HistoryQuery, visible: Visible = None) -> HistoryPage: ...
+
+    async def search(self, text: str, namespace: str = "", limit: int = 20, visible: Visible = None) -> Search: ...
+
+    async def stats(self, query: StatsQuery, visible: Visible = None) -> Stats: ...
 
     async def why(self, ref: PodRef, visible: Visible = None) -> Why:
         """Quick: it restores a state only to find a queued pod's place in line."""

@@ -20,11 +20,13 @@ from placelog.query.answers import (
     Pending,
     Queues,
     Remedies,
+    Search,
     Timeline,
     Usage,
     Why,
 )
 from placelog.query.port import FactQuery, HistoryQuery, PodRef, Visible
+from placelog.query.stats.answers import Stats, StatsQuery
 from placelog.runtime.errors import BadInput, Damaged, NotFound, PlacelogError, Unavailable
 from placelog.runtime.http import failure_cause
 from placelog.runtime.tls import client_context
@@ -57,6 +59,12 @@ class RemoteQuestions:
 
     async def history(self, query: HistoryQuery, visible: Visible = None) -> HistoryPage:
         return await self.call("history", asdict(query), HistoryPage)
+
+    async def search(self, text: str, namespace: str = "", limit: int = 20, visible: Visible = None) -> Search:
+        return await self.call("search", {"text": text, "namespace": namespace, "limit": limit}, Search)
+
+    async def stats(self, query: StatsQuery, visible: Visible = None) -> Stats:
+        return await self.call("stats", asdict(query), Stats)
 
     async def why(self, ref: PodRef, visible: Visible = None) -> Why:
         return await self.call("why", asdict(ref), Why)

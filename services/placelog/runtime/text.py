@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+import msgspec
+
 
 def printable(text: str) -> str:
     """Escape what could move a terminal's cursor or forge a log line."""
@@ -14,6 +16,13 @@ def csv_text(text: str) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe marks it as text."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def csv_row(row: msgspec.Struct) -> list[object]:
+    cells = (
+        msgspec.json.encode(one).decode() if isinstance(one, dict) else one for one in msgspec.structs.astuple(row)
+    )
+    return [csv_text(cell) if isinstance(cell, str) else cell for cell in cells]
 
 
 def iso_time(time_ms: int) -> str:

@@ -28,6 +28,10 @@ def history(
     named: Annotated[
         str, typer.Option("--pod", envvar="PLACELOG_POD", callback=yields_to("pod"), help="The same as the argument.")
     ] = "",
+    search: Annotated[
+        str,
+        typer.Option("--search", envvar="PLACELOG_SEARCH", help="A part of a pod's or workload's name, in any case."),
+    ] = "",
     uid: asking.Uid = "",
     workload: Annotated[
         str, typer.Option("--workload", envvar="PLACELOG_WORKLOAD", help="Only pods of KIND/NAME, as deploy/web.")
@@ -61,6 +65,7 @@ def history(
     query = HistoryQuery(
         namespace=namespace,
         name=name,
+        search=search,
         uid=uid,
         workload=workload,
         selector=selector,

@@ -119,7 +119,7 @@ pods = Table(
     PrimaryKeyConstraint("uid", "cluster"),
     Index("placelog_pods_name", "name", postgresql_using="hash"),
     Index("placelog_pods_node", "node", "cluster"),
-    _partial("placelog_pods_gone", POD_IS_GONE, "gone_ms", "cluster"),
+    _partial("placelog_pods_gone", POD_IS_GONE, "gone_ms", "cluster", "seen_ms"),
     Index("placelog_pods_labels", "labels", postgresql_using="gin", postgresql_ops={"labels": "jsonb_path_ops"}).ddl_if(
         dialect="postgresql"
     ),

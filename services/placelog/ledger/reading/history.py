@@ -11,6 +11,7 @@ from placelog.ledger.entries import DecisionEntry, HistoryEntry, HistoryFilter
 from placelog.ledger.format import codec
 from placelog.ledger.format.tables import BLOCK_SEQS, clusters, decisions, pods
 from placelog.ledger.format.text import escape
+from placelog.ledger.reading import search
 from placelog.ledger.writing.notes import parse_decision_id
 from placelog.model.decisions import NOTICE_RESULTS
 from placelog.model.selectors import Requirement
@@ -29,7 +30,8 @@ def clamp(number: int) -> int:
 def history(
     session: Session, cluster: int, wanted: HistoryFilter, limit: int, before_seq: int | None, after_seq: int | None
 ) -> list[HistoryEntry]:
-    conditions, order = _by_keys(cluster, wanted, session.on_postgres)
+    uids = search.few_pods(session, cluster, wanted, limit, before_seq, after_seq)
+    conditions, order = _by_keys(cluster, wanted, uids, session.on_postgres)
     conditions += _by_time(session, cluster, wanted)
     if wanted.selector:
         labelled = [_by_label(need, session.on_postgres) for need in wanted.selector]
@@ -94,11 +96,11 @@ def _after(seq: int) -> list[ColumnElement[bool]]:
 
 
 def _by_keys(
-    cluster: int, wanted: HistoryFilter, on_postgres: bool
+    cluster: int, wanted: HistoryFilter, uids: list[str] | None, on_postgres: bool
 ) -> tuple[list[ColumnElement[bool]], list[ColumnElement[int]]]:
     """The conditions, and the order of seq in the form that the right index serves."""
     narrowest_first: dict[str, Collection[str] | None] = {
-        "uid": None if wanted.uid is None else [wanted.uid],
+        "uid": uids if wanted.uid is None else [wanted.uid],
         "name": None if wanted.name is None else [wanted.name],
         "node": None if wanted.node is None else [wanted.node],
         "workload": None if wanted.workload is None else [wanted.workload],
@@ -107,12 +109,14 @@ def _by_keys(
     }
     given = [(_d[name], sorted(values)) for name, values in narrowest_first.items() if values is not None]
     # SQLite has no statistics to choose an index by, and for one pod no statistics are needed.
-    one_pod = wanted.uid is not None or wanted.name is not None
+    one_pod = uids is not None or wanted.uid is not None or wanted.name is not None
     planner_chooses = on_postgres and not one_pod
     conditions: list[ColumnElement[bool]] = [
         (column if planner_chooses or index == 0 else unindexed(column)).in_(values)
         for index, (column, values) in enumerate(given)
     ]
+    if wanted.search is not None:
+        conditions.append(search.contains(decisions, wanted.search, on_postgres))
     if one_pod:  # adding 0 keeps the planner from walking the primary key
         return [_d.cluster + 0 == cluster, *conditions], [_d.seq + 0]
     by_block = any(len(values) == 1 for _, values in (given if planner_chooses else given[:1]))

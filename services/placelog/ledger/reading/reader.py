@@ -11,13 +11,14 @@ from placelog.ledger.entries import (
     DecisionEntry,
     HistoryEntry,
     HistoryFilter,
+    Matches,
     NodeEntry,
     PendingPod,
     PodEntry,
     RoundEntry,
     ServiceEntry,
 )
-from placelog.ledger.reading import history, status, timelines
+from placelog.ledger.reading import history, search, stats, status, timelines
 from placelog.model.rounds import RoundStart
 
 P = ParamSpec("P")
@@ -50,6 +51,16 @@ class Reader:
     async def pods_named(self, namespace: str, name: str, limit: int = 0) -> list[PodEntry]:
         """Every pod that has had the name, newest first."""
         return await self._read(timelines.pods_named, namespace, name, limit)
+
+    async def search(self, part: str, namespaces: Collection[str] | None, limit: int) -> Matches:
+        """The pods and workloads with this in their name, in any letter case."""
+        return await self._read(search.matches, part, namespaces, limit)
+
+    async def lives(self, scope: stats.Scope, most: int) -> list[stats.Lives]:
+        return await self._read(stats.lives, scope, most)
+
+    async def pending_causes(self, scope: stats.Scope) -> list[tuple[str, str, int]]:
+        return await self._read(stats.causes, scope)
 
     async def pending_pods(self, namespaces: Collection[str] | None = None, limit: int = 0) -> list[PendingPod]:
         """The unbound pods of every scheduler, oldest first."""

@@ -1,0 +1,1 @@
+"""Waits, use and preemptions over time."""
