@@ -8,6 +8,7 @@ SECRET = "zq7"
 MINE, THEIRS = "team", f"{SECRET}-vault"
 HOST = "kubernetes.io/hostname"
 NODES = [f"n{number}" for number in range(1, 6)]
+QUEUES = [{"name": "shared", "namespaces": [MINE, THEIRS]}, {"name": "spare", "namespaces": [THEIRS]}]
 _RBAC = "rbac.authorization.k8s.io"
 
 
@@ -99,3 +100,10 @@ def play(kube):
         for manifest in wave:
             settled(kube, manifest)
     return created
+
+
+def more_of_theirs(kube):
+    """Pods in another queue and with another cause, none of them in the first tenant's way."""
+    missing = [{"name": "data", "persistentVolumeClaim": {"claimName": f"{SECRET}-missing"}}]
+    wait_until_bound(kube, kube.create(_theirs(f"{SECRET}-loop", "n3", labels={"placelog.io/queue": "spare"})))
+    wait_until_unschedulable(kube, kube.create(_theirs(f"{SECRET}-hopeless", "n3", volumes=missing)))

@@ -11,8 +11,10 @@ from types import SimpleNamespace
 
 import psutil
 import pytest
+from fastapi.routing import iter_route_contexts
 
 from placelog.api.access import TRUSTED_FOR_S, Reviewer
+from placelog.api.app import create_app
 from placelog.api.errors import Refusal
 from placelog.kube.client import connect
 from placelog.stack import Kubelet
@@ -23,6 +25,9 @@ from tests.api.hosting import another_loop, serving
 from tests.api.tenants import MINE, NODES, SECRET, THEIRS, account, grant
 from tests.support.live import Installation, clean_environment, placelog
 from tests.support.servers import all_objects, remove_all_but, wait_for
+
+WEB = Path(__file__).parents[2] / "services/placelog/web"
+TIMED = re.compile(r".*_ms|cpu_hours|freshness|time|until|series|cursor|last_tried|repeats|round")
 
 
 def free_port():
@@ -38,7 +43,9 @@ def world(apiserver, tmp_path_factory):
         found = set(all_objects(kube))
         try:
             with Kubelet(apiserver.access), Installation(directory, apiserver.kubeconfig) as site:
-                site.start("run", "--no-leader-elect", "--api-port", port, "--api-auth")
+                (directory / "config.json").write_text(json.dumps({"queues": tenants.QUEUES}))
+                config = "--config", directory / "config.json"
+                site.start("run", *config, "--no-leader-elect", "--api-port", port, "--api-auth")
                 tokens = {name: account(kube, name) for name in ("server", "tenant", "senior", "auditor", "nobody")}
                 grant(kube, "server", "tokenreviews", "create", group="authentication.k8s.io")
                 grant(kube, "server", "subjectaccessreviews", "create", group="authorization.k8s.io")
@@ -69,13 +76,13 @@ def pods_of(world, namespace):
     return [pod["metadata"] for pod in world.pods if pod["metadata"]["namespace"] == namespace]
 
 
-def crawl(client, questions):
+def crawl(client, questions, without=()):
     """Put each question to every route that takes its parameters."""
     for method, path, operation in ROUTES:
         accepted = parameters_of(operation)
         required = {name for name, needed in accepted.items() if needed}
         for question in [{"after": 0}] if path.endswith("/stream") else questions:
-            if required <= set(question) <= set(accepted):
+            if required <= set(question) <= set(accepted) and path not in without:
                 reply = client.call(path, method, "{}" if method == "POST" else None, **question)
                 if reply.status == 200 or not question:
                     check_against_openapi(operation, reply)
@@ -88,6 +95,7 @@ def own_questions(world):
     kinds = [{"kind": kind} for kind in ("Pod", "PersistentVolume", "Namespace", "Upsert", "Outcome", "Delete")]
     twins = [{"name": "twin"}, {"namespace": MINE, "name": "twin"}]
     wide = [{}, {"limit": 1000}, {"namespace": MINE}, {"selector": "tier=db"}, {"outcome": "preempting"}, {"at": "now"}]
+    wide += [{"text": "O"}, {"text": "twin"}, {"search": "o"}, {"by": "workload"}, {"by": "queue"}]
     return [*wide, *named, *decisions, *kinds, *twins, *({"node": name} for name in NODES)]
 
 
@@ -99,7 +107,7 @@ def secrets_in(world, text):
 def test_a_one_namespace_token_learns_nothing_of_other_pods_on_any_route(world, caller):
     answered, visited = set(), set()
     # The senior has the tenant's rights and more, so the tenant need not ask about every pod.
-    brief = [{}, {"namespace": MINE, "name": "shunned"}, {"node": "n1"}]
+    brief = [{}, {"namespace": MINE, "name": "shunned"}, {"node": "n1"}, {"text": "o"}]
     for path, question, reply in crawl(getattr(world, caller), own_questions(world) if caller == "senior" else brief):
         assert not secrets_in(world, reply.text), (path, question, reply.text)
         assert reply.status < 500, (path, question, reply.text)
@@ -123,6 +131,10 @@ def test_a_one_namespace_token_learns_nothing_of_other_pods_on_any_route(world, 
         ("why/nodes", {"name": "picky"}),
         ("timeline/node", {"node": "n1"}),
         ("pending", {}),
+        ("search", {"text": "O"}),
+        ("history", {"search": "o"}),
+        ("stats", {"by": "workload"}),
+        ("stats.csv", {}),
         ("facts", {"kind": "PersistentVolume"}),
     ],
 )
@@ -141,6 +153,9 @@ def test_a_hidden_pod_cannot_be_told_from_one_that_never_was(world):
         ("namespace", THEIRS, "absent-vault"),
         ("workload", f"Job/{SECRET}-job", "Job/absent-job"),
         ("selector", f"{SECRET}-key", "absent-key"),
+        ("text", f"{SECRET}-bo", "absent-bo"),
+        ("text", f"{THEIRS}/twin", "absent/twin"),
+        ("search", f"{SECRET}-job", "absent-job"),
     ]
 
     def answers(key, value):
@@ -151,6 +166,53 @@ def test_a_hidden_pod_cannot_be_told_from_one_that_never_was(world):
 
     for key, hidden, absent in pairs:
         assert list(answers(key, hidden)) == list(answers(key, absent)) != []
+
+
+def test_the_crawl_knows_every_route_of_the_app():
+    """Also one that is left out of the OpenAPI document."""
+    app = create_app(None)
+    served = {(method, route.path) for route in iter_route_contexts(app.routes) for method in route.methods}
+    files = {path for _, path in served if (WEB / path[1:]).exists()}
+    public = {"/healthz", "/readyz", "/openapi.json", *files}
+    assert {one for one in served if one[1] not in public} == {(method, path) for method, path, _ in ROUTES}
+
+
+@pytest.mark.parametrize("by", ["namespace", "workload", "queue"])
+def test_a_tenants_totals_queues_and_causes_are_of_its_own_pods(world, by):
+    span = {"by": by, "until": world.admin.get("overview")["last_time"]}
+    own, everyones = world.tenant.get("stats", **span), world.admin.get("stats", **span)
+    assert own == world.admin.get("stats", namespace=MINE, **span)
+    for answer, namespaces in ((own, [MINE]), (everyones, [MINE, THEIRS])):
+        figures = answer["total"]["figures"]
+        assert figures["pods"] >= sum(len(pods_of(world, one)) for one in namespaces)
+        assert figures["preempted"] == len(namespaces)
+    assert (own["total"]["figures"]["pods"], own["total"]["figures"]["waiting"]) == (len(pods_of(world, MINE)), 5)
+
+
+def test_no_number_that_a_tenant_is_told_moves_when_others_pods_arrive(world):
+    """A count can give away what a name does not. These two do count others' work, and the docs say so."""
+    counting_all = {"/api/v1/overview", "/api/v1/queues"}
+    questions = [{}, {"text": "o", "limit": 3}, {"node": "n3"}, {"workload": "Job/own"}]
+    questions += [{"by": by, "step": "52w", "limit": 1} for by in ("namespace", "workload", "queue")]
+
+    def timeless(value):
+        if isinstance(value, dict):
+            return {key: timeless(one) for key, one in value.items() if not TIMED.fullmatch(key)}
+        return [timeless(one) for one in value] if isinstance(value, list) else value
+
+    def told(client):
+        return {
+            (path, str(question)): timeless(reply.json)
+            for path, question, reply in crawl(client, questions, without=counting_all)
+            if reply.headers["Content-Type"] == "application/json"
+        }
+
+    before, counted = told(world.senior), world.admin.get("stats", by="queue")
+    tenants.more_of_theirs(world.kube)
+    wait_for(lambda: world.admin.get("pending")["total"] == 7)
+    assert told(world.senior) == before
+    after = world.admin.get("stats", by="queue")
+    assert len(after["groups"]) > len(counted["groups"]) and SECRET in str(after["total"]["causes"])
 
 
 def test_a_tenant_is_still_told_what_happened_to_its_own_pods(world):
