@@ -155,3 +155,10 @@ groups:
         annotations:
           summary: "Cluster {{ $labels.placelog_cluster }} lost log records, or its ledger was restored."
           runbook: docs/guides/operations.md#a-lost-topic
+
+      - alert: PlacelogStreamBehind
+        expr: min by (placelog_cluster) (placelog_stream_lag_seconds) > 300
+        labels: {severity: warning}
+        annotations:
+          summary: "The decision stream of cluster {{ $labels.placelog_cluster }} is {{ $value | humanizeDuration }} behind."
+          runbook: docs/guides/stream.md#when-something-fails

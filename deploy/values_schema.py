@@ -58,6 +58,7 @@ _SHARED = {
 def values_schema(config_schema):
     secret, files = shared("secretKey"), shared("files")
     components = ("run", "watcher", "decider", "binder", "api", "handover", "webhook", "extender", "scaler", "operator")
+    components += ("stream",)
     egress = list_of(record(to=shared("peers"), ports=list_of(OBJECT)))
     tls, namespace = {"certManager": BOOLEAN, "secret": NAME_OR_EMPTY}, text("|[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
     schema = record(
@@ -94,6 +95,7 @@ def values_schema(config_schema):
             crdKubeconfigSecret=secret,
             allowImages=list_of(text(r"\S+")),
         ),
+        stream=record(enabled=BOOLEAN, urlSecret=secret),
         pluginModules=list_of(text("[A-Za-z_][A-Za-z0-9_.]*")),
         # URLs are checked in the template, as a complaint from here would quote a password.
         kafka=record(url=STRING, urlSecret=secret, files=files),

@@ -66,6 +66,11 @@ operator:
   crdKubeconfigSecret: {} # {name, key}: keep the CRDs on that other API server
   allowImages: [] # patterns of the images that a Simulator may name
 
+# Publishes decisions and their outcomes to the Kafka topic placelog.CLUSTER.decisions. For size full.
+stream:
+  enabled: false
+  urlSecret: {} # {name, key}: another Kafka, or another user, than in `kafka`
+
 # For size full. Give url or urlSecret. A URL that holds a password must come from a Secret.
 kafka:
   url: ""
@@ -75,7 +80,7 @@ postgres:
   url: ""
   urlSecret: {}
   passwordSecret: {}
-  readerUrlSecret: {} # for the API, which needs only SELECT
+  readerUrlSecret: {} # for the API and the stream, which need only SELECT
   files: [] # mounted in /etc/placelog/postgres
 
 # Of each service in size full, and of the webhook.
@@ -152,6 +157,9 @@ resources:
     requests: {cpu: 500m, memory: 1Gi}
     limits: {memory: 3Gi}
   scaler: # it holds the decider's state
+    requests: {cpu: 100m, memory: 512Mi}
+    limits: {memory: 2Gi}
+  stream: # so does this
     requests: {cpu: 100m, memory: 512Mi}
     limits: {memory: 2Gi}
   operator:

@@ -200,10 +200,28 @@ def test_cert_manager_is_asked_for_the_secrets_that_are_mounted():
     assert certificates["placelog-extender-client"]["issuerRef"] == certificates["placelog-extender"]["issuerRef"]
 
 
+def test_the_stream_is_one_pod_with_the_reader_s_database_and_no_rights():
+    reader, other = ({"name": "urls", "key": key} for key in ("reader", "other"))
+    values = FULL | {"postgres": PLAIN_STORES["postgres"] | {"readerUrlSecret": reader}}
+    for stream, kafka in (
+        ({}, {"name": "PLACELOG_LOG", "value": "kafka://b1:9092"}),
+        ({"urlSecret": other}, {"name": "PLACELOG_STREAM_TO", "valueFrom": {"secretKeyRef": other}}),
+    ):
+        objects = render(values | {"stream": {"enabled": True} | stream})
+        spec = of_kind(objects, "Deployment")["placelog-stream"]["spec"]
+        (container,) = spec["template"]["spec"]["containers"]
+        assert (spec["replicas"], container["args"], granted(objects, "placelog-stream")) == (1, ["stream"], set())
+        assert not spec["template"]["spec"]["automountServiceAccountToken"]
+        assert kafka in container["env"]
+        assert {"name": "PLACELOG_DB", "valueFrom": {"secretKeyRef": reader}} in container["env"]
+        assert {"name": "PLACELOG_METRICS_PORT", "value": "9090"} in container["env"]
+    assert "needs size full" in helm("template", "placelog", values={"stream": {"enabled": True}}, check=False).stderr
+
+
 def test_a_release_that_reuses_the_first_chart_s_defaults_can_switch_everything_on(tmp_path):
     chart = shutil.copytree(CHART, tmp_path / "chart")
     values = yaml.safe_load((chart / "values.yaml").read_text())
-    for key in ("configFiles", "pluginModules", "webhook", "extender", "scaler", "operator"):
+    for key in ("configFiles", "pluginModules", "webhook", "extender", "scaler", "operator", "stream"):
         del values[key]
     values["features"] = {"preemption": True, "volumes": True}
     del values["networkPolicy"]["extendersEgress"], values["networkPolicy"]["loadEgress"]

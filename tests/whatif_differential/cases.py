@@ -79,7 +79,7 @@ class _Maker:
             case.first = [self._limit_range(defaultRequest=self.defaults, default={"cpu": "4"}, max={"cpu": "4"})]
         for app in ("agent", "logs")[: dice.one(0, 1, 1, 2)]:
             self._add_daemons(app)
-        fullness = dice.uniform(*{"drain": (0.25, 0.7), "fit": (0.4, 0.85), "make_room": (0.55, 0.85)}[case.kind])
+        fullness = dice.uniform(*{"drain": (0.15, 0.5), "fit": (0.4, 0.85), "make_room": (0.55, 0.85)}[case.kind])
         room = sum(each.cpu for each in self.layout.nodes.values())
         for app in _APPS:
             if len(case.workloads) < 2 or sum(pod.cpu for pod in self._pods()) < fullness * room:
@@ -125,7 +125,7 @@ class _Maker:
             "containers": [container],
             "nodeSelector": {POOL: self.case.namespace} | dice.maybe(10, {"disk": "ssd"}),
             **dice.maybe(25, {"tolerations": [{"key": "dedicated", "operator": "Exists"}]}),
-            **dice.maybe(3, {"tolerations": [{"operator": "Exists"}]}),
+            **dice.maybe(2, {"tolerations": [{"operator": "Exists"}]}),
             **dice.maybe(8, {"volumes": [{"name": "scratch", "emptyDir": {}}]}),
         }
         return {"metadata": {"labels": {"app": app}}, "spec": spec}
@@ -200,7 +200,7 @@ class _Maker:
     def _add_workload(self, app):
         dice, case, workload = self.dice, self.case, self._random_workload(app)
         spec, pod = template_of(workload)["spec"], read_pod(template_of(workload), self.defaults)
-        pinned = workload["kind"] == "Deployment" and dice.chance(5)
+        pinned = workload["kind"] == "Deployment" and dice.chance(4)
         for _ in range(1 if pinned else size_of(workload)):
             if places := self.layout.places(pod):
                 self._seat(app, pod, [dice.choice(places)])

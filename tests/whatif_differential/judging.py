@@ -137,7 +137,7 @@ class _Doing:
             trial.counts["plans that the search missed"] = int(not found)
         elif found:
             self._carry_out(found, lacking, harm)
-            trial.counts["noes whose counter-plan was run"] = 1
+            trial.counts[f"noes whose counter-plan {'failed' if trial.faults else 'worked'}"] = 1
         else:
             trial.faults = [f"a search of all sequences of up to {MOST_MOVES} moves found none"]
             trial.counts["noes with no counter-plan"] = 1

@@ -17,7 +17,7 @@
 - {name: PLACELOG_CLUSTER, value: {{ quote $.Values.cluster }}}
 - {name: PLACELOG_LOG_LEVEL, value: {{ $.Values.logLevel }}}
 - {name: PLACELOG_LOG_FORMAT, value: {{ $.Values.logFormat }}}
-{{- if has $component (list "run" "watcher" "decider" "binder" "scaler") }}
+{{- if has $component (list "run" "watcher" "decider" "binder" "scaler" "stream") }}
 - {name: PLACELOG_IDENTITY, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
 - {name: PLACELOG_LEASE_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
 - {name: PLACELOG_METRICS_HOST, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
@@ -31,13 +31,15 @@
 {{- end }}
 {{- if $sqlite }}
 - {name: PLACELOG_DATA_DIR, value: /data}
-{{- else if and (eq $component "api") $postgres.readerUrlSecret }}
+{{- else if and (has $component (list "api" "stream")) $postgres.readerUrlSecret }}
   {{- include "placelog.valueOrSecret" (list "PLACELOG_DB" "" $postgres.readerUrlSecret) }}
 {{- else if not (has $component (list "webhook" "operator")) }}
   {{- include "placelog.valueOrSecret" (list "PLACELOG_DB" $postgres.url $postgres.urlSecret) }}
   {{- with $postgres.passwordSecret }}{{ include "placelog.valueOrSecret" (list "PGPASSWORD" "" .) }}{{ end }}
 {{- end }}
-{{- if and (not $sqlite) (has $component (list "watcher" "decider" "binder" "scaler")) }}
+{{- if and (eq $component "stream") ($.Values.stream).urlSecret }}
+  {{- include "placelog.valueOrSecret" (list "PLACELOG_STREAM_TO" "" $.Values.stream.urlSecret) }}
+{{- else if and (not $sqlite) (has $component (list "watcher" "decider" "binder" "scaler" "stream")) }}
   {{- include "placelog.valueOrSecret" (list "PLACELOG_LOG" $.Values.kafka.url $.Values.kafka.urlSecret) }}
 {{- else if and (has $component (list "run" "api")) (ne $.Values.api.access "none") }}
 - {name: PLACELOG_API_PORT, value: "8080"}

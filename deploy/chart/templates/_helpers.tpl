@@ -41,7 +41,7 @@ run
 {{- else -}}
 watcher decider binder{{ if ne .Values.api.access "none" }} api{{ end }}{{ if (.Values.scaler).enabled }} scaler{{ end }}
 {{- end -}}
-{{- range list "webhook" "extender" "operator" }}{{ if (get $.Values . | default dict).enabled }} {{ . }}{{ end }}{{ end -}}
+{{- range list "webhook" "extender" "operator" "stream" }}{{ if (get $.Values . | default dict).enabled }} {{ . }}{{ end }}{{ end -}}
 {{- end -}}
 
 {{/* These three give "true" or nothing. */}}
@@ -101,7 +101,7 @@ metadata:
 {{- define "placelog.podBasics" -}}
 {{- $ := first . -}}
 serviceAccountName: {{ include "placelog.accountOf" . | quote }}
-automountServiceAccountToken: {{ ne (last .) "webhook" }}
+automountServiceAccountToken: {{ not (has (last .) (list "webhook" "stream")) }}
 {{- /* A Service named placelog-api would otherwise set PLACELOG_API_PORT=tcp://... */}}
 enableServiceLinks: false
 {{- if include "placelog.makesPriorityClass" $ }}
@@ -120,7 +120,7 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 nodeSelector:
   {{- merge (dict "kubernetes.io/os" "linux") $.Values.nodeSelector | toYaml | nindent 2 }}
-{{- $affinity := has (last .) (list "run" "extender" "operator" "handover") | ternary dict (include "placelog.apart" . | fromYaml) }}
+{{- $affinity := has (last .) (list "run" "extender" "operator" "stream" "handover") | ternary dict (include "placelog.apart" . | fromYaml) }}
 {{- range $kind, $rules := $.Values.affinity }}{{ $_ := set $affinity $kind $rules }}{{ end }}
 {{- with $affinity }}
 affinity:

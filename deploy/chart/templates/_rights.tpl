@@ -16,6 +16,8 @@
 
 {{- define "placelog.rules.webhook" }}{{ end }}
 
+{{- define "placelog.rules.stream" }}{{ end }}
+
 {{- define "placelog.rules.binding" }}
 - {apiGroups: [""], resources: [pods], verbs: [get]}
 - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -180,7 +182,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ inclu
 subjects:
   - {kind: ServiceAccount, name: {{ quote $account }}, namespace: {{ $.Release.Namespace | quote }}}
 {{- end }}
-{{- if and (ne $.Values.size "shadow") (not (has $component (list "api" "webhook" "extender" "operator"))) }}
+{{- if and (ne $.Values.size "shadow") (not (has $component (list "api" "webhook" "extender" "operator" "stream"))) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -15,6 +15,9 @@
     {{- fail (printf "%s.url holds a password; put the URL in a Secret, and name it in %s.urlSecret" $name $name) -}}
   {{- end -}}
 {{- end -}}
+{{- if and (.Values.stream).enabled (not $full) -}}
+  {{- fail "stream.enabled needs size full" -}}
+{{- end -}}
 {{- if and $full (eq .Values.api.access "port-forward") -}}
   {{- fail "api.access port-forward is for sizes shadow and single; use tokens or none" -}}
 {{- end -}}

@@ -1,6 +1,6 @@
 {{- range $component := include "placelog.components" . | splitList " " }}
 {{- $it := list $ $component }}
-{{- $alone := has $component (list "run" "extender" "operator") }}
+{{- $alone := has $component (list "run" "extender" "operator" "stream") }}
 {{- $places := has $component (list "run" "decider" "binder") }}
 {{- $volumes := include "placelog.volumes" $it | fromYamlArray }}
 ---

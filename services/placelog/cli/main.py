@@ -15,7 +15,7 @@ from placelog.cli.operate import doctor, pause, status
 from placelog.cli.output import print_note
 from placelog.cli.record import export, prune, remote_replays, replay, shadow
 from placelog.cli.remote import remotely
-from placelog.cli.run import api, demo, extender, operator, scaler, serve, stack, webhook
+from placelog.cli.run import api, demo, extender, operator, scaler, serve, stack, stream, webhook
 from placelog.runtime.errors import PlacelogError
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ _add_service("run", "Run the watcher, decider and binder in one process.", "watc
 _add_service("watcher", "Publish the cluster's changes to the log.", "watcher")
 _add_service("decider", "Decide placements and record them in the ledger.", "decider")
 _add_service("binder", "Carry out recorded decisions.", "binder")
-_add(RUN, api.api, extender.extender, webhook.webhook, scaler.scaler, operator.operator, stack.stack)
+_add(RUN, api.api, extender.extender, webhook.webhook, scaler.scaler, operator.operator, stream.stream, stack.stack)
 _add(ASK, remotely(why.why), remotely(history.history), remotely(pending.pending), remotely(queues.queues))
 _add(ASK, remotely(timeline.timeline), remotely(facts.facts))
 _add(ASK, remotely(stats.stats))
@@ -79,9 +79,9 @@ _add(OPERATE, status.status, doctor.doctor, pause.pause, pause.resume)
 
 
 def main() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):  # UTF-8 in any locale, as JSON requires and kubectl does
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    for output in (sys.stdout, sys.stderr):
+        if isinstance(output, io.TextIOWrapper):  # UTF-8 in any locale, as JSON requires and kubectl does
+            output.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         app()
     except PlacelogError as error:

@@ -13,6 +13,7 @@ from placelog.inputs.config import config_schema
 from placelog.model.decisions import Decision
 from placelog.model.facts import Fact
 from placelog.operator.crds import definitions
+from placelog.stream.events import Event
 
 _DIALECT = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
 
@@ -21,6 +22,7 @@ def generated() -> dict[str, str]:
     schemas: dict[str, dict[str, Any]] = {
         "fact.schema.json": _DIALECT | msgspec.json.schema(Fact),
         "decision.schema.json": _DIALECT | msgspec.json.schema(Decision),
+        "stream.schema.json": _DIALECT | msgspec.json.schema(Event),
         "config.schema.json": config_schema(),
         "openapi.json": document(create_app(None)),
     }

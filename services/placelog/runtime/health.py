@@ -1,5 +1,6 @@
 """Whether this process makes progress. Written by the event loop, and read by the probes' and Leases' threads."""
 
+import asyncio
 import time
 from collections.abc import Callable
 
@@ -18,6 +19,11 @@ class Health:
     def tick(self) -> None:
         """The event loop is running."""
         self._loop_s = self.now_s()
+
+    async def keep_ticking(self) -> None:
+        while True:
+            self.tick()
+            await asyncio.sleep(1)
 
     def leads(self, role: str) -> bool:
         return role in self._leaders

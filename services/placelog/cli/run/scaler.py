@@ -46,8 +46,6 @@ def scaler(
     log_format: serve.LogLines = serve.LogFormat.text,
 ) -> None:
     """Have the autoscaler add the nodes that the policy needs."""
-    import asyncio
-
     import uvloop
     from prometheus_client import CollectorRegistry
 
@@ -98,13 +96,8 @@ def scaler(
             async with electing(reconnect, own_namespace, holder, wall_ms, lease_seconds) as election:
                 await election.lead(f"placelog-{storage.cluster}-scaler", running.run, health.stuck)
 
-    async def show_life() -> None:
-        while True:
-            health.tick()
-            await asyncio.sleep(1)
-
     if not clean_up:
-        uvloop.run(first_to_end(lead(), show_life(), until_signalled()))
+        uvloop.run(first_to_end(lead(), health.keep_ticking(), until_signalled()))
         return
     orders, shields = uvloop.run(remove_all())
     if output is Format.json:

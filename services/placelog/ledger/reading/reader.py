@@ -41,6 +41,9 @@ class Reader:
     async def decision(self, decision_id: str) -> DecisionEntry | None:
         return await self._read(history.decision, decision_id)
 
+    async def entries(self, seqs: Collection[int]) -> list[HistoryEntry]:
+        return list((await self._read(history.entries_by_seq, seqs)).values())
+
     async def decisions_of(self, uid: str, limit: int = 0, *, notices: bool | None = None) -> list[DecisionEntry]:
         """Newest first. `notices` asks for only the notices, or for none of them."""
         return await self._read(history.decisions_of, uid, limit, notices)

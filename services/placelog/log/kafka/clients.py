@@ -113,7 +113,7 @@ class Writer:
         if self._producer and (wait_s := self._requests.throttled_until - asyncio.get_running_loop().time()) > 0:
             await asyncio.sleep(wait_s)
 
-    async def write(self, key: bytes, values: Sequence[bytes | None], partition: Partition) -> None:
+    async def write(self, key: bytes | None, values: Sequence[bytes | None], partition: Partition) -> None:
         """Store one batch. After Transient it is still being sent: call again with the same values, or `close`."""
         if self._topic_id != partition.topic_id or (not self._sending and self._requests.has_old_credentials()):
             self.close()

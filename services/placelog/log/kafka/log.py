@@ -1,6 +1,7 @@
 """The log on Kafka: one partition, whose incarnation is the topic's id.
 
 Each record's key is the log's mode. A record with such a key and no value claims an empty topic, and is never read out.
+The decision stream has no mode, and so neither keys nor a claim.
 """
 
 import asyncio
@@ -28,10 +29,10 @@ _MODE_KEYS = (b"live", b"shadow")
 
 
 class KafkaLog:
-    def __init__(self, settings: Settings, topic: str, mode: Mode) -> None:
+    def __init__(self, settings: Settings, topic: str, mode: Mode | None) -> None:
         self._brokers = Brokers(settings)
         self._topic = Topic(self._brokers, topic)
-        self._mode = mode
+        self._mode, self._key = mode, None if mode is None else mode.encode()
         self._loop = asyncio.get_running_loop()
         self._partition: Partition | None = None
         self._located_at = -math.inf
@@ -47,7 +48,7 @@ class KafkaLog:
             try:
                 for values in _batches(records):
                     await self._writer.wait_out_quota()
-                    await self._persist(partial(self._writer.write, self._mode.encode(), values), through_outage=True)
+                    await self._persist(partial(self._writer.write, self._key, values), through_outage=True)
             except BaseException:
                 self._writer.close()
                 raise
@@ -156,10 +157,12 @@ class KafkaLog:
             return self._partition
 
     async def _claim(self, partition: Partition) -> None:
+        if self._mode is None:
+            return
         mode = await self._stored_mode(partition)
         if mode is None:
             with closing(Writer(self._brokers, self._topic)) as writer:
-                await writer.write(self._mode.encode(), [None], partition)
+                await writer.write(self._key, [None], partition)
             mode = await self._stored_mode(partition)  # of two claims at once, the first counts
         refuse_other_mode(f"The topic {self._topic.name}", mode or self._mode, self._mode)
 

@@ -65,7 +65,7 @@ class Topic:
             raise self.changing() from None
         if found.partitions != 1:
             raise BadInput(
-                f"{self._where} has {found.partitions} partitions, and facts need one order. "
+                f"{self._where} has {found.partitions} partitions, and its records need one order. "
                 "Delete it, and create it again with --partitions 1."
             )
         return partition
@@ -102,9 +102,9 @@ class Topic:
             logger.warning("Cannot check that the topic %s is not compacted: grant DescribeConfigs on it.", self.name)
             return
         if "compact" in settings.get("cleanup.policy", ""):
-            fault, fix = "is compacted, which would drop facts", "cleanup.policy=delete"
+            fault, fix = "is compacted, which would drop records", "cleanup.policy=delete"
         elif int(settings.get("max.message.bytes") or MIN_MESSAGE_BYTES) < MIN_MESSAGE_BYTES:
-            fault, fix = "would refuse large facts", f"max.message.bytes={MIN_MESSAGE_BYTES}"
+            fault, fix = "would refuse large records", f"max.message.bytes={MIN_MESSAGE_BYTES}"
         else:
             return
         raise BadInput(f"{self._where} {fault}. Run kafka-configs.sh --alter --topic {self.name} --add-config {fix}")

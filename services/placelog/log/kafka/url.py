@@ -71,8 +71,15 @@ class Settings:
             raise _bad(f"cannot use ca, cert or key: {error}") from None
 
 
-def parse_url(url: str) -> Settings:
+def parse_url(url: str, flag: str = "--log") -> Settings:
     """Errors quote only what cannot be part of a password."""
+    try:
+        return _parse(url)
+    except BadInput as error:
+        raise BadInput(str(error).replace("--log", flag, 1)) from None
+
+
+def _parse(url: str) -> Settings:
     scheme, _, rest = url.strip().partition("://")
     if scheme.lower() != "kafka" or not rest:
         raise _bad(f"write {_FORM}, or leave --log out to use SQLite")

@@ -1,0 +1,1 @@
+"""`placelog stream`: decisions and their outcomes on a Kafka topic."""
