@@ -115,7 +115,7 @@ def test_a_one_namespace_token_learns_nothing_of_other_pods_on_any_route(world, 
         answered |= {path} if reply.status == 200 else set()
     assert visited == {path for _, path, _ in ROUTES}
     refused = {"replay/compare", "shadow/report", "whatif"} | (
-        {"why/nodes", "timeline/node", "usage"} if caller == "tenant" else set()
+        {"why/nodes", "timeline/node", "usage", "node"} if caller == "tenant" else set()
     )
     assert visited - answered == {f"/api/v1/{path}" for path in refused}
 
@@ -130,6 +130,7 @@ def test_a_one_namespace_token_learns_nothing_of_other_pods_on_any_route(world, 
         ("why/nodes", {"name": "shunned"}),
         ("why/nodes", {"name": "picky"}),
         ("timeline/node", {"node": "n1"}),
+        ("node", {"node": "n5"}),
         ("pending", {}),
         ("search", {"text": "O"}),
         ("history", {"search": "o"}),
@@ -225,6 +226,10 @@ def test_a_tenant_is_still_told_what_happened_to_its_own_pods(world):
     assert world.tenant.get("pending")["total"] == 5
     assert world.senior.get("usage")["requested"]["cpu"] == [3000, 0, 0, 0, 0]
     assert world.admin.get("usage")["requested"]["cpu"] == [3000, 3000, 0, 0, 1237]
+    nodes = [client.get("node", node=name) for client in (world.senior, world.admin) for name in ("n1", "n5")]
+    held = [([pod["pod"] for pod in one["pods"]], one["requested"]["cpu"], one["requested"]["pods"]) for one in nodes]
+    theirs = [f"{THEIRS}/twin", f"{THEIRS}/{SECRET}-listener"]
+    assert held == [([f"{MINE}/boss"], 3000, 1), ([], 0, 0), ([f"{MINE}/boss"], 3000, 1), (theirs, 1237, 2)]
 
 
 def test_the_right_to_list_all_pods_opens_replays_but_not_nodes(world):

@@ -68,6 +68,18 @@ async def test_time_filters_hold_when_the_clock_goes_back(sql, decider):
         assert await seqs(sql, after_seq=0, until_ms=bound) == [seq for seq in times if times[seq] <= bound]
 
 
+async def test_since_finds_an_older_decision_that_was_tried_again(sql, decider):
+    await decider.commit(decision(1, "pending"), decision(2, "pending"), decision(3), time_ms=10)
+    await decider.commit(Repeat(2, "uid-p2"), time_ms=20)
+    await decider.commit(Repeat(1, "uid-p1"), decision(4, "pending"), time_ms=30)
+    await decider.commit(Repeat(4, "uid-p4"), decision(5), time_ms=40)
+    assert [await seqs(sql, since_ms=bound) for bound in (20, 21, 31, 41)] == [[5, 4, 2, 1], [5, 4, 1], [5, 4], []]
+    assert await seqs(sql, since_ms=25, until_ms=26) == [1]
+    assert await seqs(sql, since_ms=20, name="p2") == [2]
+    pages = [await sql.history(HistoryFilter(since_ms=20), 3, *ends) for ends in ((None, None), (2, None), (None, 0))]
+    assert [[entry.seq for entry in page] for page in pages] == [[5, 4, 2], [1], [1, 2, 4]]
+
+
 async def test_repeats_and_settlements_change_the_row_but_not_the_hash(sql, decider):
     await decider.commit(decision(1, "pending"), decision(2), Repeat(1, "uid-p1"))
     wrong = [DecisionSettled(9, id_, uid, "gone") for id_, uid in [("2-2", "uid-p2"), ("1-2", "x"), ("1-1", "uid-p1")]]

@@ -16,9 +16,10 @@ class WhyJob(Struct, tag=True):
 
 class PendingJob(Struct, tag=True):
     namespace: str
+    offset: int
 
     async def ask(self, questions: Questions, visible: Visible) -> object:
-        return await questions.pending(self.namespace, visible)
+        return await questions.pending(self.namespace, visible, self.offset)
 
 
 class NodeTableJob(Struct, tag=True):
@@ -51,6 +52,14 @@ class UsageJob(Struct, tag=True):
         return await questions.usage(self.at, visible)
 
 
+class NodeStateJob(Struct, tag=True):
+    node: str
+    at: str
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.node_state(self.node, self.at, visible)
+
+
 class FactsJob(Struct, tag=True):
     query: FactQuery
 
@@ -80,5 +89,5 @@ class WhatIfJob(Struct, tag=True):
     request: bytes
 
 
-Question: TypeAlias = WhyJob | PendingJob | NodeTableJob | RemediesJob | QueuesJob | UsageJob | FactsJob
+Question: TypeAlias = WhyJob | PendingJob | NodeTableJob | RemediesJob | QueuesJob | UsageJob | NodeStateJob | FactsJob
 Job: TypeAlias = Question | CompareJob | ShadowJob | WhatIfJob

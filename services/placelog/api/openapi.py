@@ -55,7 +55,7 @@ def document(app: FastAPI) -> dict[str, Any]:
     served = (
         *(shapes.Search, Stats),
         *(Access, Problem, shapes.Overview, shapes.HistoryPage, shapes.Why, shapes.NodeTable, shapes.Remedies),
-        *(shapes.Timeline, shapes.Pending, shapes.Queues, shapes.Usage, shapes.FactPage),
+        *(shapes.Timeline, shapes.Pending, shapes.Queues, shapes.Usage, shapes.NodeState, shapes.FactPage),
     )
     whole["security"] = [{"kubernetes": []}, {}]
     whole["components"] = {

@@ -47,6 +47,14 @@ class Moment(Nothing):
     at: Time = ""
 
 
+class NodeAt(Moment):
+    node: Text
+
+
+class Pending(InNamespace):
+    offset: Seq = Field(0, description="Each group lists 100 of its pods, after passing over this many.")
+
+
 class Named(InNamespace):
     name: Text = ""
     uid: Text = ""

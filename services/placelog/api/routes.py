@@ -163,9 +163,9 @@ async def node_timeline(wanted: Annotated[params.Node, Query()], backend: Shared
 
 
 @router.get("/pending", responses=answers("Pending"))
-async def pending(wanted: Annotated[params.InNamespace, Query()], backend: Shared, access: Caller) -> Response:
+async def pending(wanted: Annotated[params.Pending, Query()], backend: Shared, access: Caller) -> Response:
     """Pending pods, grouped by cause."""
-    return await _from_rows(backend, access, jobs.PendingJob(wanted.namespace))
+    return await _from_rows(backend, access, jobs.PendingJob(wanted.namespace, wanted.offset))
 
 
 @router.get("/queues", responses=answers("Queues"))
@@ -179,6 +179,13 @@ async def usage(wanted: Annotated[params.Moment, Query()], backend: Shared, acce
     """What each node held at a time, or holds now, counting the pods that the caller sees. Needs node rights."""
     access.need_nodes()
     return await _from_state(backend, access, jobs.UsageJob(wanted.at))
+
+
+@router.get("/node", responses=answers("NodeState"))
+async def node_state(wanted: Annotated[params.NodeAt, Query()], backend: Shared, access: Caller) -> Response:
+    """A node's labels, taints and requests, with the pods that the caller sees. Needs the right to list nodes."""
+    access.need_nodes()
+    return await _from_state(backend, access, jobs.NodeStateJob(wanted.node, wanted.at))
 
 
 @router.get("/facts", responses=answers("FactPage"))

@@ -372,6 +372,7 @@ class Pending(Answer, frozen=True):
     total: int
     groups: list[PendingGroup]  # the largest first
     freshness: Freshness
+    note: str = ""  # that the namespace asked for is not on record
 
 
 class WaitingJob(Answer, frozen=True):
@@ -420,6 +421,33 @@ class Usage(Answer, frozen=True):
     allocatable: dict[str, list[int]]  # by resource, "pods" among them
     requested: dict[str, list[int]]
     partial: bool = False  # `requested` counts only the pods that the caller may see
+    taints: list[list[str]] = []  # those that keep pods out, as KEY=VALUE:EFFECT
+
+
+ResidentState: TypeAlias = Literal["bound", "binding", "terminating", "nominated"]
+
+
+class Resident(Answer, frozen=True):
+    pod: str
+    uid: str
+    workload: str
+    priority: int
+    state: ResidentState
+    requests: dict[str, int]
+
+
+class NodeState(Answer, frozen=True):
+    """One node at some moment. CPU is in millicores, and the rest in units."""
+
+    node: str
+    time: str
+    labels: dict[str, str]
+    taints: list[str]
+    cordoned: bool
+    allocatable: dict[str, int]
+    requested: dict[str, int]  # by its pods, but for the nominated ones
+    pods: list[Resident]
+    partial: bool  # `pods` and `requested` have only the pods that the caller may see
 
 
 class Overview(Answer, frozen=True):

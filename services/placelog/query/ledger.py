@@ -14,6 +14,7 @@ from placelog.query.answers import (
     ConfigInForce,
     FactPage,
     HistoryPage,
+    NodeState,
     NodeTable,
     Overview,
     Pending,
@@ -33,6 +34,7 @@ from placelog.runtime.errors import NotFound
 from placelog.runtime.text import duration, iso_time
 
 if TYPE_CHECKING:
+    from placelog.engine import State
     from placelog.query.states import States
 
 
@@ -99,8 +101,15 @@ class LedgerQuestions:
         since_ms = parsing.parse_time("since", since, self._clock())
         return await timelines.node_timeline(self._ledger, node, since_ms, limit, visible)
 
-    async def pending(self, namespace: str = "", visible: Visible = None) -> Pending:
-        return await pending.pending(self._ledger, namespace, await self._setting(visible, True), visible)
+    async def pending(self, namespace: str = "", visible: Visible = None, offset: int = 0) -> Pending:
+        answer = await pending.pending(self._ledger, namespace, offset, await self._setting(visible, True), visible)
+        if (
+            answer.total
+            or not namespace
+            or (await self.history(HistoryQuery(namespace=namespace, limit=1), visible)).rows
+        ):
+            return answer
+        return replace(answer, note=pending.unknown_namespace(await self._states.latest(), namespace, visible))
 
     async def queues(self, name: str = "", limit: int = 100, visible: Visible = None) -> Queues:
         from placelog.query.queues import queues
@@ -111,12 +120,13 @@ class LedgerQuestions:
     async def usage(self, at: str = "", visible: Visible = None) -> Usage:
         from placelog.query.usage import usage
 
-        at_ms = parsing.parse_time("at", at, self._clock())
-        if at_ms is None:
-            return usage(await self._states.latest(), visible)
-        if (then := await self._ledger.round_at(at_ms)) is None:
-            raise NotFound(f"the record does not reach back to {at}")
-        return usage(await self._states.after(then.number), visible)
+        return usage(await self._state_at(at), visible)
+
+    async def node_state(self, node: str, at: str = "", visible: Visible = None) -> NodeState:
+        from placelog.query.usage import node_state
+
+        parsing.check_text(node=node)
+        return node_state(await self._state_at(at), node, visible)
 
     async def overview(self, visible: Visible = None) -> Overview:
         cluster, last = await self._ledger.cluster(), await self._ledger.last_round()
@@ -137,6 +147,14 @@ class LedgerQuestions:
         from placelog.query.states import States
 
         return States(self._ledger)
+
+    async def _state_at(self, at: str) -> "State":
+        at_ms = parsing.parse_time("at", at, self._clock())
+        if at_ms is None:
+            return await self._states.latest()
+        if (then := await self._ledger.round_at(at_ms)) is None:
+            raise NotFound(f"the record does not reach back to {at}")
+        return await self._states.after(then.number)
 
     async def _find(self, ref: PodRef, visible: Visible) -> finding.Found:
         try:

@@ -1,14 +1,21 @@
 """The pods that have no node, grouped by cause."""
 
+from difflib import get_close_matches
+from typing import TYPE_CHECKING
+
 from placelog.ledger import entries
 from placelog.ledger.reading.reader import Reader
+from placelog.model.workloads import Namespace
 from placelog.query import words
 from placelog.query.answers import Pending, PendingGroup, PendingPod, StageName
 from placelog.query.parsing import check_text
 from placelog.query.port import Visible
-from placelog.query.privacy import narrowed, told
+from placelog.query.privacy import narrowed, sees, told
 from placelog.query.stages import Setting, stage_of
 from placelog.runtime.text import iso_time
+
+if TYPE_CHECKING:
+    from placelog.engine import State
 
 PODS_LISTED = 100  # of each group
 
@@ -20,17 +27,27 @@ _CAUSES: dict[StageName, str] = {
 }
 
 
-async def pending(ledger: Reader, namespace: str, setting: Setting, visible: Visible) -> Pending:
+async def pending(ledger: Reader, namespace: str, offset: int, setting: Setting, visible: Visible) -> Pending:
     check_text(namespace=namespace)
     waiting = await ledger.pending_pods(narrowed(visible, namespace))
     by_cause: dict[tuple[StageName, str], list[entries.PodEntry]] = {}
     for one in waiting:
         by_cause.setdefault(_cause(one, setting, visible), []).append(one.pod)
     groups = [
-        PendingGroup(stage, cause, len(pods), [_listed(pod, setting.now_ms) for pod in pods[:PODS_LISTED]])
+        PendingGroup(stage, cause, len(pods), [_listed(pod, setting.now_ms) for pod in pods[offset:][:PODS_LISTED]])
         for (stage, cause), pods in by_cause.items()
     ]
     return Pending(len(waiting), sorted(groups, key=lambda group: -group.count), setting.freshness)
+
+
+def unknown_namespace(state: "State", namespace: str, visible: Visible) -> str:
+    """Empty if it is known. Without the right to watch Namespaces, the record knows only those of pods."""
+    every = {*state.cluster.objects.named(Namespace), *(pod.namespace for pod in state.pods.values())}
+    known = sorted(name for name in every if sees(visible, name))
+    if namespace in known:
+        return ""
+    close = get_close_matches(namespace.lower(), known)
+    return f"Namespace {namespace} is not on record." + (f" Did you mean {' or '.join(close)}?" if close else "")
 
 
 def _cause(one: entries.PendingPod, setting: Setting, visible: Visible) -> tuple[StageName, str]:

@@ -8,6 +8,7 @@ from msgspec import Struct
 from placelog.query.answers import (
     FactPage,
     HistoryPage,
+    NodeState,
     NodeTable,
     Overview,
     Pending,
@@ -90,13 +91,17 @@ class Questions(Protocol):
     async def node_timeline(self, node: str, since: str = "", limit: int = 100, visible: Visible = None) -> Timeline:
         """The node's latest `limit` events."""
 
-    async def pending(self, namespace: str = "", visible: Visible = None) -> Pending: ...
+    async def pending(self, namespace: str = "", visible: Visible = None, offset: int = 0) -> Pending:
+        """Each group lists its pods from `offset` on. It restores a state only for a namespace with no decisions."""
 
     async def queues(self, name: str = "", limit: int = 100, visible: Visible = None) -> Queues:
         """Every queue with the front of its line, or one with `limit` jobs and their starts. Restores a state."""
 
     async def usage(self, at: str = "", visible: Visible = None) -> Usage:
         """What the nodes held at that time, or hold now. Restores a state."""
+
+    async def node_state(self, node: str, at: str = "", visible: Visible = None) -> NodeState:
+        """One node with its pods, at that time or now. Restores a state."""
 
     async def overview(self, visible: Visible = None) -> Overview: ...
 

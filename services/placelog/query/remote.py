@@ -15,6 +15,7 @@ from yarl import URL
 from placelog.query.answers import (
     FactPage,
     HistoryPage,
+    NodeState,
     NodeTable,
     Overview,
     Pending,
@@ -81,14 +82,17 @@ class RemoteQuestions:
     async def node_timeline(self, node: str, since: str = "", limit: int = 100, visible: Visible = None) -> Timeline:
         return await self.call("timeline/node", {"node": node, "since": since, "limit": limit}, Timeline)
 
-    async def pending(self, namespace: str = "", visible: Visible = None) -> Pending:
-        return await self.call("pending", {"namespace": namespace}, Pending)
+    async def pending(self, namespace: str = "", visible: Visible = None, offset: int = 0) -> Pending:
+        return await self.call("pending", {"namespace": namespace, "offset": offset or None}, Pending)
 
     async def queues(self, name: str = "", limit: int = 100, visible: Visible = None) -> Queues:
         return await self.call("queues", {"name": name, "limit": limit}, Queues)
 
     async def usage(self, at: str = "", visible: Visible = None) -> Usage:
         return await self.call("usage", {"at": at}, Usage)
+
+    async def node_state(self, node: str, at: str = "", visible: Visible = None) -> NodeState:
+        return await self.call("node", {"node": node, "at": at}, NodeState)
 
     async def overview(self, visible: Visible = None) -> Overview:
         return await self.call("overview", {}, Overview)

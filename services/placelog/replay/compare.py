@@ -16,6 +16,7 @@ from placelog.model.facts import Fact, decode_fact
 from placelog.model.pod import Pod
 from placelog.model.rounds import Round
 from placelog.replay.alternative import Alternative
+from placelog.replay.conclusion import conclusion, warnings
 from placelog.replay.measures import QueueSide, Side, Tally
 from placelog.replay.runs import Run, first_config, runs_in
 from placelog.replay.span import TimedRecording, Walk, Wanted
@@ -54,6 +55,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     alternative: Side
     examples: list[Example]  # some of each kind of difference
     queues: list[QueueComparison] = []  # by the alternative's queues, or else those that the record began with
+    conclusion: str = ""  # what is better and what is worse
+    warnings: list[str] = []  # the parts of the config that a replay cannot apply
 
 
 @dataclass(slots=True)
@@ -105,7 +108,7 @@ class _Run:
             if not pod.node
         }
         self._counts = dict.fromkeys(("same", "moved", "only_recorded", "only_alternative"), 0)
-        self._most_examples = examples
+        self._most_examples, self._warnings = examples, list(warnings(config))
         self._examples: list[Example] = []
 
     def _tallies(self, side: int, pod: Pod | None) -> list[Tally]:
@@ -229,6 +232,7 @@ class _Run:
                 if not pod.node and uid not in state.held and self._other.places(pod) and not pod.terminating:
                     for tally in self._tallies(side, pod):
                         tally.pending += 1
+        sides = self._recorded.side(self._state), self._alternative.side(self._other.state)
         return Comparison(
             first_round=walk.first,
             last_round=walk.last,
@@ -236,8 +240,10 @@ class _Run:
             until_ms=walk.until_ms,
             shadow=self._state.mode == "shadow",
             config_hash=self._other.state.config.digest(),
-            recorded=self._recorded.side(self._state),
-            alternative=self._alternative.side(self._other.state),
+            recorded=sides[0],
+            alternative=sides[1],
+            conclusion=conclusion(*sides),
+            warnings=self._warnings,
             queues=[
                 QueueComparison(queue, there.queue_side(), here.queue_side())
                 for queue, (there, here) in sorted(self._by_queue.items())

@@ -29,7 +29,7 @@ def replay(config: Path | None, verify: bool, examples: int, output: Format, rou
         compared = _call("replay/compare", rounds, {"examples": examples}, Comparison, text.encode())
     except BadInput as error:
         raise BadInput(str(error).replace("<config>", str(config))) from None
-    print_json(compared) if output is Format.json else replay_text.print_comparison(compared)
+    replay_text.show_comparison(compared, output)
 
 
 def shadow_report(grace: str, output: Format, rounds: Range, **_: Any) -> None:

@@ -69,14 +69,10 @@ def replay(
     allow(plugin or ())
     if config is not None:
         policy = load_plugins(load_config(config).require_honoured(), named_file=config)
-        if policy.extenders:
-            print_note("placelog: the config's extenders are not called, so a real scheduler may choose otherwise")
-        if any(profile.default_limits for profile in policy.profiles):
-            print_note("placelog: default limits are not set, so pods need the room that they did in the record")
         compared = replay_source.read_record(
             archive, storage, lambda record, _: compare(record, policy, wanted, examples)
         )
-        print_json(compared) if output is Format.json else replay_text.print_comparison(compared)
+        replay_text.show_comparison(compared, output)
         return
 
     async def check(record: "TimedRecording", _: str) -> "Verification":

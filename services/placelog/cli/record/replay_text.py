@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from placelog.cli.output import print_line, print_table
+from placelog.cli.options import Format
+from placelog.cli.output import print_json, print_line, print_note, print_table
 from placelog.cli.record.replay_source import describe_range
 from placelog.model.decisions import Asked, Attempt, Repeat
 from placelog.query.words import count
@@ -78,6 +79,12 @@ def _value(value: object) -> str:
     return text if len(text) <= _CELL else text[: _CELL - 3] + "..."
 
 
+def show_comparison(compared: "Comparison", output: Format) -> None:
+    for warning in compared.warnings:
+        print_note(f"placelog: {warning}")
+    print_json(compared) if output is Format.json else print_comparison(compared)
+
+
 def print_comparison(compared: "Comparison") -> None:
     span = describe_range(compared.first_round, compared.last_round, compared.since_ms, compared.until_ms)
     sides = (compared.recorded, compared.alternative)
@@ -101,6 +108,7 @@ def print_comparison(compared: "Comparison") -> None:
     for resource in sorted({name for side in sides for use in (side.average, side.at_end) for name in use.packing}):
         packing(resource)
     print_line(f"Replayed {span}.")
+    print_line(compared.conclusion, "bold")
     print_line()
     print_table(["", "REAL SCHEDULER" if compared.shadow else "RECORDED", "ALTERNATIVE"], rows)
     print_line()

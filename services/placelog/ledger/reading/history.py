@@ -2,14 +2,14 @@
 
 from collections.abc import Collection, Iterable
 
-from sqlalchemy import ColumnElement, exists, false, func, not_, or_, select, true, type_coerce
+from sqlalchemy import ColumnElement, exists, false, func, not_, or_, select, text, true, type_coerce
 from sqlalchemy.dialects.postgresql import JSONB
 
 from placelog.ledger.databases.bulk import batches
 from placelog.ledger.databases.database import Session
 from placelog.ledger.entries import DecisionEntry, HistoryEntry, HistoryFilter
 from placelog.ledger.format import codec
-from placelog.ledger.format.tables import BLOCK_SEQS, clusters, decisions, pods
+from placelog.ledger.format.tables import BLOCK_SEQS, WAS_RETRIED, clusters, decisions, pods
 from placelog.ledger.format.text import escape
 from placelog.ledger.reading import search
 from placelog.ledger.writing.notes import parse_decision_id
@@ -32,7 +32,6 @@ def history(
 ) -> list[HistoryEntry]:
     uids = search.few_pods(session, cluster, wanted, limit, before_seq, after_seq)
     conditions, order = _by_keys(cluster, wanted, uids, session.on_postgres)
-    conditions += _by_time(session, cluster, wanted)
     if wanted.selector:
         labelled = [_by_label(need, session.on_postgres) for need in wanted.selector]
         conditions.append(exists().where(pods.c.cluster == cluster, pods.c.uid == _d.uid, *labelled))
@@ -40,8 +39,23 @@ def history(
         conditions += _before(clamp(before_seq))
     if after_seq is not None:
         conditions += _after(clamp(after_seq))
-    query = _ENTRIES.where(*conditions).order_by(*(key.desc() if after_seq is None else key for key in order))
-    return [_entry(row) for row in session.execute(query.limit(at_most(limit)))]
+    if wanted.until_ms is not None:
+        conditions += _until(session, cluster, clamp(wanted.until_ms))
+
+    def page(*where: ColumnElement[bool], keys: list[ColumnElement[int]]) -> list[HistoryEntry]:
+        query = _ENTRIES.where(*conditions, *where).order_by(
+            *(key.desc() if after_seq is None else key for key in keys)
+        )
+        return [_entry(row) for row in session.execute(query.limit(at_most(limit)))]
+
+    if wanted.since_ms is None:
+        return page(keys=order)
+    since_ms = clamp(wanted.since_ms)
+    # A decision that is older, but was tried again since then, is of that time too.
+    retried = select(_d.seq).where(text(WAS_RETRIED), _d.last_tried_ms >= since_ms, _d.cluster + 0 == cluster)
+    entries = page(*_since(session, cluster, since_ms), keys=order)
+    entries += page(_d.time_ms + 0 < since_ms, _d.seq.in_(retried.correlate(None)), keys=[_d.seq])
+    return sorted(entries, key=lambda entry: entry.seq, reverse=after_seq is None)[: at_most(limit)]
 
 
 def at_most(limit: int) -> int | None:
@@ -123,26 +137,23 @@ def _by_keys(
     return [_d.cluster == cluster, *conditions], [_d.block, _d.seq] if by_block else [_d.seq]
 
 
-def _by_time(session: Session, cluster: int, wanted: HistoryFilter) -> list[ColumnElement[bool]]:
-    """Times become bounds on seq, the order of the results, widened by the most that the clock has ever gone back."""
-    if wanted.since_ms is None and wanted.until_ms is None:
-        return []
-    slip_ms = session.execute(select(clusters.c.clock_slip_ms).where(clusters.c.id == cluster)).scalar() or 0
+# Times become bounds on seq, the order of the results, widened by the most that the clock has ever gone back.
+def _since(session: Session, cluster: int, since_ms: int) -> list[ColumnElement[bool]]:
+    seq = _nearest(session, cluster, _d.time_ms < since_ms - _slip_ms(session, cluster), _d.time_ms.desc())
+    return [_d.time_ms + 0 >= since_ms, *(_after(seq) if seq else ())]
 
-    def nearest(beyond: ColumnElement[bool], order: ColumnElement[int]) -> int | None:
-        query = select(_d.seq).where(_d.cluster + 0 == cluster, beyond).order_by(order).limit(1)
-        return session.execute(query).scalar()
 
-    conditions = []
-    if wanted.since_ms is not None:
-        conditions.append(_d.time_ms + 0 >= clamp(wanted.since_ms))
-        if seq := nearest(_d.time_ms < clamp(wanted.since_ms - slip_ms), _d.time_ms.desc()):
-            conditions += _after(seq)
-    if wanted.until_ms is not None:
-        conditions.append(_d.time_ms + 0 <= clamp(wanted.until_ms))
-        if seq := nearest(_d.time_ms > clamp(wanted.until_ms + slip_ms), _d.time_ms):
-            conditions += _before(seq)
-    return conditions
+def _until(session: Session, cluster: int, until_ms: int) -> list[ColumnElement[bool]]:
+    seq = _nearest(session, cluster, _d.time_ms > until_ms + _slip_ms(session, cluster), _d.time_ms)
+    return [_d.time_ms + 0 <= until_ms, *(_before(seq) if seq else ())]
+
+
+def _slip_ms(session: Session, cluster: int) -> int:
+    return session.execute(select(clusters.c.clock_slip_ms).where(clusters.c.id == cluster)).scalar() or 0
+
+
+def _nearest(session: Session, cluster: int, beyond: ColumnElement[bool], order: ColumnElement[int]) -> int | None:
+    return session.execute(select(_d.seq).where(_d.cluster + 0 == cluster, beyond).order_by(order).limit(1)).scalar()
 
 
 def _by_label(need: Requirement, on_postgres: bool) -> ColumnElement[bool]:

@@ -7,7 +7,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from placelog.engine import Sandbox, State
-from placelog.inputs.documents import Cursor
+from placelog.inputs.documents import Cursor, parse_documents
 from placelog.model.facts import Delete, Upsert
 from placelog.model.kinds import READABLE_KINDS, AnyView
 from placelog.model.node import Node
@@ -45,7 +45,9 @@ class Applied:
 
 def inventory_of(at: Cursor) -> Inventory:
     inventory = Inventory()
-    take_document(at, inventory)
+    is_text = isinstance(at.value, list) and all(isinstance(item, str) for item in at.value)  # as the web page sends
+    for document in parse_documents("\n---\n".join(at.value), "<manifests>") if is_text else [at]:
+        take_document(document, inventory)
     if inventory.moment is not None:
         raise at.error("an exported cluster can be a base, but not a change")
     expand(inventory)
