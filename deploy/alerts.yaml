@@ -55,6 +55,14 @@ groups:
           summary: "Pods in cluster {{ $labels.placelog_cluster }} have waited {{ $value | humanizeDuration }}: {{ $labels.cause }}."
           runbook: docs/guides/operations.md#pods-wait
 
+      # placelog is working, but a pod fits nowhere. Raise the hour where batch jobs are meant to queue for longer.
+      - alert: PlacelogLongWait
+        expr: max by (placelog_cluster) (placelog_oldest_pending_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "A pod in cluster {{ $labels.placelog_cluster }} has had no node for {{ $value | humanizeDuration }}."
+          runbook: docs/guides/operations.md#a-long-wait
+
       - alert: PlacelogConfigError
         expr: max by (placelog_cluster) (placelog_config_error) == 1
         for: 2m

@@ -148,7 +148,7 @@ def values_schema(config_schema):
             extendersEgress=egress,
             loadEgress=egress,
         ),
-        monitoring=record(podMonitor=BOOLEAN, rules=BOOLEAN, labels=map_of(STRING)),
+        monitoring=record(podMonitor=BOOLEAN, rules=BOOLEAN, dashboard=BOOLEAN, labels=map_of(STRING)),
         **{"global": OBJECT},  # Helm adds it to a subchart's values
     )
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "$defs": _SHARED}

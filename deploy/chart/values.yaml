@@ -199,4 +199,5 @@ networkPolicy:
 monitoring:
   podMonitor: false
   rules: false
+  dashboard: false # a ConfigMap for the sidecar of Grafana's chart
   labels: {} # by which your Prometheus selects them

@@ -180,7 +180,11 @@ def test_accounts_of_your_own_get_the_same_rights_and_policies():
 
 
 def test_the_operator_s_objects_carry_the_alerts_and_find_the_pods():
-    objects = render({"monitoring": {"podMonitor": True, "rules": True, "labels": {"release": "metrics"}}})
+    wanted = {"podMonitor": True, "rules": True, "dashboard": True, "labels": {"release": "metrics"}}
+    objects = render({"monitoring": wanted})
+    dashboard = of_kind(objects, "ConfigMap")["placelog-dashboard"]
+    assert dashboard["data"] == {"placelog.json": (CHART / "files" / "dashboard.json").read_text()}
+    assert dashboard["metadata"]["labels"]["grafana_dashboard"] == "1"
     monitor, rules = (of_kind(objects, kind)["placelog"] for kind in ("PodMonitor", "PrometheusRule"))
     assert rules["spec"] == yaml.safe_load((CHART / "files" / "alerts.yaml").read_text())
     assert monitor["metadata"]["labels"]["release"] == rules["metadata"]["labels"]["release"] == "metrics"

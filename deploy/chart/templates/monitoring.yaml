@@ -30,3 +30,15 @@ metadata:
 spec:
   {{- .Files.Get "files/alerts.yaml" | fromYaml | toYaml | nindent 2 }}
 {{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "placelog.name" . }}-dashboard
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- merge (dict "app.kubernetes.io/name" "placelog" "grafana_dashboard" "1") .Values.monitoring.labels | toYaml | nindent 4 }}
+data:
+  placelog.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}

@@ -68,6 +68,7 @@ class DeciderMetrics:
 
         self.attempts = counter("scheduler_schedule_attempts", "Attempts to schedule pods.", "profile", "result")
         self.pending = gauge("scheduler_pending_pods", "Pods that wait for a node.", "queue")
+        self.oldest_pending = gauge("placelog_oldest_pending_seconds", "The longest wait of those that are not gated.")
         self.attempt_duration = histogram(
             "scheduler_scheduling_attempt_duration_seconds",
             "From the start of an attempt to its Binding, or to the record of its failure.",

@@ -51,6 +51,12 @@ class Tally:
         self.saw_refusal, self.refused_pods = False, 0  # for whoever counts those in the ledger
         self._queues = QueueSampler(state)
         self._waits: dict[str, _Wait] = {}
+        # No earlier leader's timing is kept, and a failover must not hide a long wait.
+        self._inherited_ms = {
+            uid: entry.since_ms or state.pods[uid].created_ms or now_ms
+            for uid, entry in state.queue.waiting.items()
+            if not state.pods[uid].spec.gates
+        }
         self._placements = {uid: _Placement(held.decision_id, now_ms) for uid, held in state.held.items()}
 
     def committed(self, commit: Commit, now_ms: int) -> None:
@@ -78,6 +84,10 @@ class Tally:
         metrics, state = self._metrics, self._state
         for queue, size in queue_sizes(state).items():
             metrics.pending.labels(queue).set(size)
+        waiting = state.queue.waiting
+        self._inherited_ms = {uid: since_ms for uid, since_ms in self._inherited_ms.items() if uid in waiting}
+        own = (wait.since_ms for uid, wait in self._waits.items() if uid in waiting)
+        metrics.oldest_pending.set(_seconds(min((*own, *self._inherited_ms.values()), default=now_ms), now_ms))
         for profile in state.config.profiles if state.config_epoch else ():
             for result in set(_RESULTS.values()):
                 metrics.attempts.labels(profile.scheduler_name, result)
@@ -102,6 +112,7 @@ class Tally:
         for gauge in (
             metrics.paused,
             metrics.refused,
+            metrics.oldest_pending,
             metrics.unsettled,
             metrics.oldest_unsettled,
             *map(metrics.pending.labels, QUEUES),
