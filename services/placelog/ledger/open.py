@@ -15,7 +15,8 @@ from placelog.ledger.databases.sqlite import Sqlite
 from placelog.ledger.databases.urls import parse_url
 from placelog.ledger.entries import Unpacked
 from placelog.ledger.format import schema
-from placelog.ledger.format.tables import REVISIONS, clusters, services
+from placelog.ledger.format.earlier import Unmigrated, is_migrated
+from placelog.ledger.format.tables import clusters, services
 from placelog.ledger.sql import SqlLedger
 from placelog.model.facts import Mode, Role
 from placelog.runtime.errors import BadInput, NotFound, Unavailable
@@ -28,9 +29,13 @@ async def open_ledger(url: str | None, cluster: str, data_dir: Path, mode: Mode 
     """With a mode, migrate the schema and create the cluster as needed. With None, open only what exists."""
     target = parse_url(url, data_dir)
     is_service = mode is not None
-    database = _sqlite(target, is_service) if isinstance(target, Path) else Postgres(target, primary_only=is_service)
+    database: Database = (
+        _sqlite(target, is_service) if isinstance(target, Path) else Postgres(target, primary_only=is_service)
+    )
     try:
         database.cluster = await (_find(database, cluster) if mode is None else _create(database, cluster, mode))
+        if mode is None and not await is_migrated(database):
+            database = Unmigrated(database)
     except BaseException:
         await database.close()
         raise
@@ -60,11 +65,8 @@ def _sqlite(path: Path, create: bool) -> Sqlite:
 
 async def _find(database: Database, cluster: str) -> int:
     def keys(session: Session) -> dict[str, int]:
-        found = schema.revision(session, database.name)
-        if found is None:
+        if schema.revision(session, database.name) is None:
             raise NotFound(f"there is no ledger in {database.name}; check --db or --data-dir")
-        if found != REVISIONS[-1]:
-            raise BadInput(f"the ledger in {database.name} has the older schema {found}; start a service to migrate it")
         return {row.name: row.id for row in session.execute(select(clusters.c.name, clusters.c.id))}
 
     try:
@@ -92,7 +94,7 @@ async def _create(database: Database, cluster: str, mode: Mode) -> int:
 
     if not 0 < len(cluster) <= 253 or not cluster.isascii() or not cluster.isprintable():
         raise BadInput("a cluster's name must have 1 to 253 printable ASCII characters")
-    if await database.read(lambda session: schema.revision(session, database.name)) != REVISIONS[-1]:
+    if not await is_migrated(database):
         importlib.import_module("alembic.command")  # not while holding the lock
     if isinstance(database, Sqlite):
         await database.use_wal()

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 
 from placelog.ledger.databases.wakeups import Topic
 from placelog.ledger.entries import Pruned, Unpacked
+from placelog.ledger.format import earlier
 from placelog.ledger.port import Claimed, Commit, Head
 from placelog.ledger.reading import journal
 from placelog.ledger.reading.reader import Reader
@@ -17,6 +18,9 @@ class SqlLedger(Reader):
     """Implements placelog.ledger.port.Ledger, which documents these methods."""
 
     archive: Unpacked | None = None  # that it was made from
+
+    async def is_migrated(self) -> bool:
+        return await earlier.is_migrated(self._database)
 
     async def head(self) -> Head:
         return await self._database.read(lambda session: epochs.head(session, self._key))

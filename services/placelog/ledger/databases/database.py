@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, CursorResult, Executable, text
+from sqlalchemy import CTE, Connection, CursorResult, Executable, SelectBase, text
 
 from placelog.ledger.databases.wakeups import Topic
 from placelog.ledger.databases.watchdog import Call
@@ -24,6 +24,7 @@ class Session:
         self.connection = connection
         self.on_postgres = connection.dialect.name == "postgresql"
         self.announced: set[Topic] = set()  # woken when the transaction commits
+        self.stand_ins: list[CTE] = []  # that hide the tables of an older schema from queries
         self._call = call or Call()
 
     def expect_long_read(self) -> None:
@@ -40,6 +41,8 @@ class Session:
         self, statement: Executable, parameters: Mapping[str, Any] | list[dict[str, Any]] | None = None
     ) -> CursorResult[*tuple[Any, ...]]:
         self._call.progressed()
+        if self.stand_ins and isinstance(statement, SelectBase):
+            statement = statement.add_cte(*self.stand_ins)
         return self.connection.execute(statement, parameters)
 
     def execute_compiled(self, sql: str, rows: list[tuple[Any, ...]]) -> None:

@@ -51,7 +51,7 @@ def matches(session: Session, cluster: int, part: str, namespaces: Collection[st
     is_common = len({(one.namespace, one.name) for one in gone}) > max(_COMMON, limit)
     if not is_common:
         gone = []
-        for source in _gone(part, namespaces, session.on_postgres):
+        for source in _gone(session, part, namespaces):
             gone += read(columns.where(source, *wanted(pods)).order_by((_p.gone_ms + 0).desc()))
         gone.sort(key=lambda one: -(one.gone_ms or 0))
     found = [*whole, *present, *gone]
@@ -88,16 +88,16 @@ def few_pods(
         return None
     query = select(_p.uid).where(_p.cluster + 0 == cluster, contains(pods, part, True))
     uids: list[str] = []
-    for source in (text(POD_EXISTS), *_gone(part, wanted.namespaces, True)):
+    for source in (text(POD_EXISTS), *_gone(session, part, wanted.namespaces)):
         uids += session.execute(query.where(source, *_within(pods, wanted.namespaces)).limit(_MOST_UIDS)).scalars()
         if len(uids) >= _MOST_UIDS:
             return None
     return uids
 
 
-def _gone(part: str, namespaces: Collection[str] | None, on_postgres: bool) -> Iterator[Any]:
+def _gone(session: Session, part: str, namespaces: Collection[str] | None) -> Iterator[Any]:
     """Conditions that between them take in every gone pod that could match."""
-    if not on_postgres:
+    if not session.on_postgres or session.stand_ins:
         yield (_p.gone_ms + 0).is_not(None)
         return
     part = _lower(part)

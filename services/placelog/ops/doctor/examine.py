@@ -73,7 +73,7 @@ class Examination:
         try:
             ledger = await open_ledger(patient.db, patient.cluster, patient.data_dir, None)
             stack.push_async_callback(ledger.close)
-            head = await ledger.head()
+            head, is_migrated = await ledger.head(), await ledger.is_migrated()
             self._record = ledger, await restore(ledger)
         except NotFound as error:
             yield Check("ledger", "warning", f"{str(error).partition('; check')[0]}; {_NOT_YET}")
@@ -87,7 +87,10 @@ class Examination:
             found = (
                 f"schema {REVISIONS[-1]}; cluster {patient.cluster} ({head.mode}) loads up to round {head.last_round:,}"
             )
-            yield Check("ledger", "ok", found)
+            if is_migrated:
+                yield Check("ledger", "ok", found)
+            else:
+                yield Check("ledger", "warning", "it has an older schema, which the first new service will migrate")
 
     async def _check_log(self) -> AsyncIterator[Check]:
         patient = self._patient
