@@ -42,7 +42,11 @@ def _theirs(name, on, labels=None, **more):
     labels = {f"{SECRET}-key": f"{SECRET}-value"} | (labels or {})
     manifest = pod(name, THEIRS, nodeSelector={HOST: on}, labels=labels, **more)
     manifest["spec"]["containers"][0]["image"] = f"{SECRET}-image"
-    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": f"{SECRET}-job", "uid": SECRET, "controller": True}
+    return _of_job(f"{SECRET}-job", manifest)
+
+
+def _of_job(name, manifest):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": name, "controller": True}
     manifest["metadata"]["ownerReferences"] = [owner]
     return manifest
 
@@ -76,7 +80,7 @@ def play(kube):
 
     first = [
         _theirs(f"{SECRET}-victim", "n1", cpu=3),
-        _mine("meek", "n2", cpu=3),
+        _of_job("own", _mine("meek", "n2", cpu=3)),
         _theirs(f"{SECRET}-loner", "n3", affinity=_avoiding(app="web")),
         _theirs(f"{SECRET}-db", "n4", labels={"tier": "db"}, volumes=mount(f"{SECRET}-claim")),
         _with_port(_theirs(f"{SECRET}-listener", "n5", cpu="1237m")),
@@ -99,6 +103,10 @@ def play(kube):
         created += kube.create_all(wave)
         for manifest in wave:
             settled(kube, manifest)
+    for name, within in (("own", MINE), (f"{SECRET}-budget", THEIRS)):
+        spec = {"minAvailable": 1, "selector": {"matchLabels": {"guarded": name}}}
+        metadata = {"name": name, "namespace": within}
+        kube.create({"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec})
     return created
 
 

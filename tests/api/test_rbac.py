@@ -27,7 +27,7 @@ from tests.support.live import Installation, clean_environment, placelog
 from tests.support.servers import all_objects, remove_all_but, wait_for
 
 WEB = Path(__file__).parents[2] / "services/placelog/web"
-TIMED = re.compile(r".*_ms|cpu_hours|freshness|time|until|series|cursor|last_tried|repeats|round")
+TIMED = re.compile(r".*_ms|cpu_hours|freshness|time|since|until|series|cursor|last_tried|repeats|round")
 
 
 def free_port():
@@ -96,6 +96,7 @@ def own_questions(world):
     twins = [{"name": "twin"}, {"namespace": MINE, "name": "twin"}]
     wide = [{}, {"limit": 1000}, {"namespace": MINE}, {"selector": "tier=db"}, {"outcome": "preempting"}, {"at": "now"}]
     wide += [{"text": "O"}, {"text": "twin"}, {"search": "o"}, {"by": "workload"}, {"by": "queue"}]
+    wide += [{"workload": f"job/{name}"} for name in ("own", "absent")] + [{"kind": "budget"}, {"kind": "config"}]
     return [*wide, *named, *decisions, *kinds, *twins, *({"node": name} for name in NODES)]
 
 
@@ -107,7 +108,7 @@ def secrets_in(world, text):
 def test_a_one_namespace_token_learns_nothing_of_other_pods_on_any_route(world, caller):
     answered, visited = set(), set()
     # The senior has the tenant's rights and more, so the tenant need not ask about every pod.
-    brief = [{}, {"namespace": MINE, "name": "shunned"}, {"node": "n1"}, {"text": "o"}]
+    brief = [{}, {"namespace": MINE, "name": "shunned"}, {"node": "n1"}, {"text": "o"}, {"workload": "job/own"}]
     for path, question, reply in crawl(getattr(world, caller), own_questions(world) if caller == "senior" else brief):
         assert not secrets_in(world, reply.text), (path, question, reply.text)
         assert reply.status < 500, (path, question, reply.text)
@@ -132,6 +133,8 @@ def test_a_one_namespace_token_learns_nothing_of_other_pods_on_any_route(world, 
         ("timeline/node", {"node": "n1"}),
         ("node", {"node": "n5"}),
         ("pending", {}),
+        ("changes", {}),
+        ("why/workload", {"workload": "job/own"}),
         ("search", {"text": "O"}),
         ("history", {"search": "o"}),
         ("stats", {"by": "workload"}),

@@ -1,5 +1,6 @@
 """Each folder's command, run as its case.json gives it. The function of the folder's name asserts the right answer."""
 
+import asyncio
 import json
 import re
 from collections import Counter
@@ -8,10 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 from placelog.cli.main import app
 from placelog.runtime.errors import PlacelogError
+from tests.query.rig import running
 
 HERE = Path(__file__).parent
 CHECKS: dict[str, Callable] = {}
@@ -55,6 +58,26 @@ def run(*args):
 
 
 # Remedies
+
+
+def test_why_frees_room_and_never_drops_the_architecture_or_os(tmp_path, monkeypatch):
+    """Its command reads a record, which the services make first."""
+    folder = HERE / "why-drop-arch-or-os"
+
+    async def record():
+        async with running(
+            tmp_path / "record", *yaml.safe_load_all((folder / "recorded-cluster.yaml").read_text())
+        ) as rig:
+            for name in ("amd-only", "late", "agent-full"):
+                await rig.reaches(name, "unschedulable")
+
+    asyncio.run(record())
+    monkeypatch.chdir(tmp_path)
+    command, _, *flags = json.loads((folder / "case.json").read_text())["args"]
+    for name in ("amd-only", "agent-full", "late"):
+        (only,) = run(command, f"default/{name}", *flags).json["remedies"]["remedies"]
+        assert only["text"].endswith("if full runs 1 pod fewer") and bool(only["caution"]) == (name == "late")
+        assert not any(word in only["text"] for word in ("/arch", "/os", "ToBeDeleted"))
 
 
 # New nodes

@@ -5,6 +5,7 @@ import pytest
 from placelog.ledger.open import open_ledger
 from placelog.query.ledger import LedgerQuestions
 from tests.query.scene import play
+from tests.replay.recorder import Recorder
 
 
 @pytest.fixture(scope="session")
@@ -27,3 +28,13 @@ async def questions(ledger):
     """Asked at the moment that the scene ended, when its services were still up."""
     now_ms = (await ledger.last_round()).time_ms
     return LedgerQuestions(ledger, lambda: now_ms)
+
+
+@pytest.fixture
+async def recorder(tmp_path):
+    """Not yet started. Its `questions` are asked at its own present."""
+    opened = await open_ledger(None, "default", tmp_path, "live")
+    made = Recorder(opened)
+    made.questions = LedgerQuestions(opened, lambda: made.now_ms)
+    yield made
+    await opened.close()

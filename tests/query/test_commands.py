@@ -91,7 +91,7 @@ def test_bad_input_is_refused(run, args):
 
 
 def test_an_unknown_pod_exits_1_with_nothing_on_stdout(scene_dir):
-    done = placelog("why", "big", "-o", "json", "--data-dir", scene_dir, check=False)
+    done = placelog("why", "default/big", "-o", "json", "--data-dir", scene_dir, check=False)
     assert (done.returncode, done.stdout) == (1, "")
     assert "Did you mean shop/big?" in done.stderr
 
@@ -112,14 +112,15 @@ async def test_a_plugin_that_scored_is_not_said_to_be_skipped(questions, capsys)
     answer = await questions.why(ref("shop/web-1"))
     for steps, said in ((filtered, True), ([*filtered, Step("score", "NodeAffinity")], False)):
         print_why(answer.__replace__(steps=steps))
-        assert ("no node affinity" in capsys.readouterr().out) == said
+        assert ("Skipped NodeAffinity; --steps says why." in capsys.readouterr().out) == said
 
 
 def test_quick_questions_load_neither_the_engine_nor_the_kubernetes_client(scene_dir):
     script = """
 import sys
 from placelog.cli.main import app
-for args in ("--help", "history", "why shop/web-1", "why shop/stray --no-remedies", "pending", "timeline shop/boss"):
+for args in ("--help", "history", "why shop/web-1", "why shop/stray --no-remedies", "pending", "timeline shop/boss",
+             "changes", "why deploy/web --no-remedies", "timeline --node c"):
     app(args.split(), standalone_mode=False)
 heavy = ("numpy", "aiohttp", "kubernetes", "placelog.engine", "placelog.kube.client")
 sys.exit(", ".join(name for name in sys.modules if name.startswith(heavy)) or None)

@@ -50,7 +50,11 @@ async def test_pods_that_share_a_name_stay_apart(questions):
 
 @pytest.mark.parametrize(
     ("pod", "hint"),
-    [("big", "Did you mean shop/big?"), ("shop/web", "shop/web-1 (of Deployment/web)"), ("x/y", "Check the namespace")],
+    [
+        ("default/big", "Did you mean shop/big?"),
+        ("shop/web", "shop/web-1 (of Deployment/web)"),
+        ("x/y", "Check the namespace"),
+    ],
 )
 async def test_an_unknown_pod_gets_a_hint(questions, pod, hint):
     with pytest.raises(NotFound) as raised:
@@ -138,7 +142,7 @@ REMEDIES = {
         "fits on 1 node if cordoned is uncordoned",
     },
     "train-0": {
-        "the whole gang fits on 2 nodes with cpu at most 1500m",
+        "the whole gang fits on 2 nodes with cpu at most 1.5",
         "the whole gang fits on 2 nodes if 1 CPU is freed on b",
         "the whole gang fits on 2 nodes if it tolerates spot=yes:NoSchedule",
         "the whole gang fits on 2 nodes if cordoned is uncordoned",

@@ -4,7 +4,7 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from placelog.query.port import FactQuery, PodRef, Questions, Visible
+from placelog.query.port import ChangeQuery, FactQuery, PodRef, Questions, Visible
 
 
 class WhyJob(Struct, tag=True):
@@ -12,6 +12,31 @@ class WhyJob(Struct, tag=True):
 
     async def ask(self, questions: Questions, visible: Visible) -> object:
         return await questions.why(self.ref, visible)
+
+
+class WorkloadJob(Struct, tag=True):
+    namespace: str
+    workload: str
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.workload(self.namespace, self.workload, visible)
+
+
+class ChangesJob(Struct, tag=True):
+    query: ChangeQuery
+    with_nodes: bool
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.changes(self.query, visible, self.with_nodes)
+
+
+class NodeTimelineJob(Struct, tag=True):
+    node: str
+    since: str
+    limit: int
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.node_timeline(self.node, self.since, self.limit, visible)
 
 
 class PendingJob(Struct, tag=True):
@@ -89,5 +114,17 @@ class WhatIfJob(Struct, tag=True):
     request: bytes
 
 
-Question: TypeAlias = WhyJob | PendingJob | NodeTableJob | RemediesJob | QueuesJob | UsageJob | NodeStateJob | FactsJob
+Question: TypeAlias = (
+    WhyJob
+    | WorkloadJob
+    | ChangesJob
+    | NodeTimelineJob
+    | PendingJob
+    | NodeTableJob
+    | RemediesJob
+    | QueuesJob
+    | UsageJob
+    | NodeStateJob
+    | FactsJob
+)
 Job: TypeAlias = Question | CompareJob | ShadowJob | WhatIfJob

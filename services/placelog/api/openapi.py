@@ -54,6 +54,7 @@ def document(app: FastAPI) -> dict[str, Any]:
     whole = get_openapi(title="placelog", version="1", routes=app.routes, summary="Why each pod is where it is.")
     served = (
         *(shapes.Search, Stats),
+        *(shapes.Changes, shapes.Workload),
         *(Access, Problem, shapes.Overview, shapes.HistoryPage, shapes.Why, shapes.NodeTable, shapes.Remedies),
         *(shapes.Timeline, shapes.Pending, shapes.Queues, shapes.Usage, shapes.NodeState, shapes.FactPage),
     )

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import BaseModel, ConfigDict, Field
 
 from placelog.api.jobs import Span
-from placelog.query.port import MAX_PAGE, FactQuery, HistoryQuery, PodRef
+from placelog.query.port import MAX_PAGE, ChangeQuery, FactQuery, HistoryQuery, PodRef
 from placelog.query.stats.answers import StatsQuery
 
 Text = Annotated[str, Field(max_length=2000)]
@@ -75,6 +75,19 @@ class Node(Nothing):
     node: Text
     since: Time = ""
     limit: Limit = 100
+
+
+class Workload(InNamespace):
+    workload: Text = Field(description="KIND/NAME, such as deploy/web.")
+
+
+class Changes(InNamespace, Range):
+    kind: list[Text] = Field([], max_length=20, description="node, budget, config or pause. By default, all.")
+    node: Text = Field("", description="Only this node's.")
+    limit: Limit = 100
+
+    def query(self) -> ChangeQuery:
+        return ChangeQuery(kinds=tuple(self.kind), **self.model_dump(exclude={"kind"}))
 
 
 class Queue(Nothing):

@@ -17,7 +17,7 @@ from placelog.api.limits import BODY_TIMEOUT_S, MAX_CONFIG_BYTES, MAX_WHATIF_BYT
 from placelog.api.openapi import CONFIG_BODY, WHATIF_BODY, answers, text
 from placelog.api.stream import DecisionStream, newest_seq
 from placelog.query.answers import HistoryRow
-from placelog.query.ledger import NeedsState
+from placelog.query.port import NeedsState
 from placelog.query.stats.answers import StatsRow, rows_of
 from placelog.runtime.errors import BadInput
 from placelog.runtime.text import csv_row
@@ -135,6 +135,20 @@ async def why(pod: Annotated[params.Pod, Query()], backend: Shared, access: Call
     return await _from_rows(backend, access, jobs.WhyJob(pod.ref()))
 
 
+@router.get("/why/workload", responses=answers("Workload"))
+async def why_workload(wanted: Annotated[params.Workload, Query()], backend: Shared, access: Caller) -> Response:
+    """Where a workload's pods run, why the others wait, and which were taken away."""
+    return await _from_rows(backend, access, jobs.WorkloadJob(wanted.namespace, wanted.workload))
+
+
+@router.get("/changes", responses=answers("Changes"))
+async def changes(wanted: Annotated[params.Changes, Query()], backend: Shared, access: Caller) -> Response:
+    """What changed in nodes, budgets and the config, by default in the last day. Nodes' changes need node rights."""
+    if wanted.node:
+        access.need_nodes()
+    return await _from_rows(backend, access, jobs.ChangesJob(wanted.query(), access.nodes))
+
+
 @router.get("/why/nodes", responses=answers("NodeTable"))
 async def why_nodes(pod: Annotated[params.PodAndNode, Query()], backend: Shared, access: Caller) -> Response:
     """Every node's verdict, or one's, recomputed as of the decision. Needs the right to list nodes."""
@@ -158,8 +172,7 @@ async def pod_timeline(pod: Annotated[params.Pod, Query()], backend: Shared, acc
 async def node_timeline(wanted: Annotated[params.Node, Query()], backend: Shared, access: Caller) -> Response:
     """What happened on a node. Needs the right to list nodes."""
     access.need_nodes()
-    questions = await backend.source.questions()
-    return _json(await questions.node_timeline(wanted.node, wanted.since, wanted.limit, access.namespaces))
+    return await _from_rows(backend, access, jobs.NodeTimelineJob(wanted.node, wanted.since, wanted.limit))
 
 
 @router.get("/pending", responses=answers("Pending"))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from placelog.cli.ask import facts, history, pending, queues, stats, timeline, whatif, why
+from placelog.cli.ask import changes, facts, history, pending, queues, stats, timeline, whatif, why
+from placelog.cli.ask.naming import in_any_namespace
 from placelog.cli.flags import Command, ungrouped
 from placelog.cli.help import ASK, OFFLINE, OPERATE, RECORD, RUN, Commands
 from placelog.cli.offline import config, sandbox, scenario, simulate
@@ -53,6 +54,10 @@ def _add(panel: str, *commands: Command) -> None:
         app.command(rich_help_panel=panel)(ungrouped(command))
 
 
+def _add_question(*commands: Command) -> None:
+    _add(ASK, *(in_any_namespace(remotely(command)) for command in commands))
+
+
 def _add_service(name: str, help: str, *roles: "Role") -> None:
     app.command(name, help=help, rich_help_panel=RUN)(ungrouped(serve.service_command(*roles)))
 
@@ -66,9 +71,9 @@ _add_service("watcher", "Publish the cluster's changes to the log.", "watcher")
 _add_service("decider", "Decide placements and record them in the ledger.", "decider")
 _add_service("binder", "Carry out recorded decisions.", "binder")
 _add(RUN, api.api, extender.extender, webhook.webhook, scaler.scaler, operator.operator, stream.stream, stack.stack)
-_add(ASK, remotely(why.why), remotely(history.history), remotely(pending.pending), remotely(queues.queues))
-_add(ASK, remotely(timeline.timeline), remotely(facts.facts))
-_add(ASK, remotely(stats.stats))
+_add_question(why.why, history.history, pending.pending)
+_add(ASK, remotely(queues.queues))
+_add_question(changes.changes, timeline.timeline, facts.facts, stats.stats)
 app.add_typer(whatif.app, name="whatif", rich_help_panel=ASK)
 _add(RECORD, remotely(replay.replay, remote_replays.replay), export.export, prune.prune)
 app.add_typer(_shadow, name="shadow", rich_help_panel=RECORD)

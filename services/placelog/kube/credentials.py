@@ -19,7 +19,7 @@ from urllib.request import getproxies_environment
 
 from yarl import URL
 
-from placelog.kube.kubeconfig import Selection, select
+from placelog.kube.kubeconfig import USUAL_FILE, Selection, files_of, select
 from placelog.runtime.errors import BadInput
 from placelog.runtime.tls import Pem, client_context
 
@@ -47,19 +47,11 @@ def find_loader(kubeconfig: Path | None, context: str | None, server: str | None
     """Choose the source of credentials once. Each call of the result reads it afresh, or raises BadInput."""
     if server:
         return partial(_anonymous, _checked_url(server, "--server"))
-    listed = os.environ.get("KUBECONFIG", "")
-    if kubeconfig is not None:
-        paths = [kubeconfig.expanduser()]
-    elif listed:
-        # Like kubectl, pass over the files of a list that do not exist.
-        paths = [Path(name).expanduser() for name in listed.split(os.pathsep) if name]
-        if not (paths := [path for path in paths if os.path.exists(path)]):
-            raise BadInput(f"KUBECONFIG names no file that exists: {listed}")
-    elif not context and os.environ.get("KUBERNETES_SERVICE_HOST") and (SERVICE_ACCOUNT / "token").exists():
+    named = kubeconfig or context or os.environ.get("KUBECONFIG")
+    if not named and os.environ.get("KUBERNETES_SERVICE_HOST") and (SERVICE_ACCOUNT / "token").exists():
         return _in_cluster
-    elif os.path.exists(default := os.path.expanduser("~/.kube/config")):
-        paths = [Path(default)]
-    else:
+    if not (paths := files_of(kubeconfig)):
+        default = os.path.expanduser(USUAL_FILE)
         raise BadInput(
             f"No Kubernetes credentials: there is no {default}, and no service account token is mounted. "
             "Give --kubeconfig FILE, set KUBECONFIG, or run kubectl proxy and give --server URL."

@@ -12,6 +12,7 @@ import yaml
 
 from placelog.runtime.errors import BadInput
 
+USUAL_FILE = "~/.kube/config"
 _MAX_BYTES = 16 << 20
 _PATH_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
@@ -21,6 +22,20 @@ class Selection(NamedTuple):
     origin: str  # for messages
     cluster: dict[str, Any]
     user: dict[str, Any]
+    namespace: str
+
+
+def files_of(kubeconfig: Path | None) -> list[Path]:
+    """That file, or else those of KUBECONFIG, or else the usual one if it exists."""
+    if kubeconfig is not None:
+        return [kubeconfig.expanduser()]
+    listed = os.environ.get("KUBECONFIG", "")
+    # Like kubectl, pass over the files of a list that do not exist.
+    names = map(os.path.expanduser, listed.split(os.pathsep) if listed else [USUAL_FILE])
+    paths = [Path(name) for name in names if os.path.exists(name)]
+    if listed and not paths:
+        raise BadInput(f"KUBECONFIG names no file that exists: {listed}")
+    return paths
 
 
 def select(paths: Sequence[Path], context: str | None) -> Selection:
@@ -49,7 +64,7 @@ def select(paths: Sequence[Path], context: str | None) -> Selection:
     if any(key == "as" or str(key).startswith("as-") for key in user):
         # Ignoring it would act with more rights than were meant.
         raise BadInput(f"Cannot use {origin}: impersonation (as, as-groups) is not supported.")
-    return Selection(context, origin, look_up("cluster", chosen.get("cluster")), user)
+    return Selection(context, origin, look_up("cluster", chosen.get("cluster")), user, str(chosen.get("namespace", "")))
 
 
 def _read(path: Path) -> dict[str, Any]:

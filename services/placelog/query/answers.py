@@ -106,6 +106,7 @@ class Score(Answer, frozen=True):
     plugin: str
     score: int  # 0..100
     weight: int
+    rule: str = ""  # in a node's verdict: the pod's preferences or the node's soft taints, if they give the score
 
 
 class Candidate(Answer, frozen=True):
@@ -164,6 +165,12 @@ class Preemptor(Answer, frozen=True):
     cause: str = ""  # why this pod had to go; empty if it is only that its priority is lower
 
 
+class Removal(Answer, frozen=True):
+    time: str
+    reason: str  # of the pod's DisruptionTarget condition
+    text: str  # completes "It was …"
+
+
 class Actual(Answer, frozen=True):
     """In shadow mode, the node that the real scheduler chose."""
 
@@ -220,6 +227,11 @@ class Why(Answer, frozen=True):
     devices: list[str] = []  # what its claims were given, as CLAIM/REQUEST: DRIVER/POOL/DEVICE
     notices: list[Notice] = []  # about the pod, whichever decision is shown; the newest few, oldest first
     config: ConfigInForce | None = None  # now, which may not be when the decision was made
+    waiting_since: str | None = None  # of the whole wait, if it has no node; the stage's is of the latest cause
+    waiting_ms: int = 0
+    cause: str = ""  # the message without its part on preemption
+    counts_as_of: str | None = None  # later tries that fail for the same reasons leave the counts of nodes as they are
+    removed_by: Removal | None = None  # unless placelog preempted it
 
 
 class Objection(Answer, frozen=True):
@@ -258,6 +270,47 @@ class Remedy(Answer, frozen=True):
     changes: list[Change]
     fits: int
     examples: list[str]  # some of those nodes
+    caution: str = ""  # the harm that it may do; such remedies come last
+    moves: list[str] = []  # for making room, in order
+    commands: list[str] = []  # that carry them out
+
+
+class ChangeGroup(Answer, frozen=True):
+    """The same difference in one or more objects."""
+
+    time: str
+    last_time: str
+    kind: str  # node, budget, config or pause
+    part: str  # taint, label, allocatable, GPU, feature or spec; empty if it is the whole object
+    action: str  # added, removed, changed, replaced, cordoned, uncordoned, paused or resumed
+    key: str
+    old: str  # each is empty if the objects differ in it
+    new: str
+    manager: str  # the field manager, where Kubernetes gives one
+    text: str
+    count: int
+    objects: list[str]  # the first 100
+    details: list[str]  # the settings in which a config differs
+
+
+class Changes(Answer, frozen=True):
+    since: str
+    until: str
+    changes: list[ChangeGroup]  # oldest first
+    capacity: dict[str, int]  # by resource: how the allocatable of all uncordoned nodes changed; CPU in millicores
+    truncated: bool  # older changes were left out
+    notes: list[str]
+
+
+class SinceChange(Answer, frozen=True):
+    text: str
+    change: ChangeGroup
+
+
+class Counts(Answer, frozen=True):
+    nodes: int
+    cause: str
+    rejections: list[Rejection]
 
 
 StartBasis: TypeAlias = Literal["deadlines", "past runs"]
@@ -332,6 +385,8 @@ class Remedies(Answer, frozen=True):
     note: str = ""  # why there are none
     expected_start: ExpectedStart | None = None  # if nothing is changed
     standing: Standing | None = None  # if it is in a queue or a gang, or room is held against it
+    now: Counts | None = None  # why it does not fit on that state
+    since_change: SinceChange | None = None  # it fits once this is undone
 
 
 class Event(Answer, frozen=True):
@@ -373,6 +428,37 @@ class Pending(Answer, frozen=True):
     groups: list[PendingGroup]  # the largest first
     freshness: Freshness
     note: str = ""  # that the namespace asked for is not on record
+
+
+class PodsOnNode(Answer, frozen=True):
+    node: str
+    count: int
+
+
+class RemovedPod(Answer, frozen=True):
+    pod: str
+    uid: str
+    time: str
+    node: str
+    text: str
+
+
+class Example(Answer, frozen=True):
+    pod: str
+    uid: str
+
+
+class Workload(Answer, frozen=True):
+    namespace: str
+    workload: str
+    message: str
+    pods: int  # that exist
+    running: int  # that have a node
+    nodes: list[PodsOnNode]  # those with most first
+    pending: list[PendingGroup]
+    removed: list[RemovedPod]  # the latest few that were evicted or preempted, oldest first
+    example: Example  # the pod to ask about: one that has waited longest, or else the newest
+    freshness: Freshness
 
 
 class WaitingJob(Answer, frozen=True):

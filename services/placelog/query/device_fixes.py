@@ -18,8 +18,8 @@ from placelog.engine import (
 from placelog.model.devices import ClaimSpec, Constraint, DeviceRequest
 from placelog.model.node import Node, Taint
 from placelog.model.pod import Pod, Toleration
-from placelog.query import words
-from placelog.query.fixes import Fix
+from placelog.query import harm, words
+from placelog.query.fixes import FREES_ROOM, Fix
 
 
 @dataclass(frozen=True)
@@ -99,6 +99,7 @@ class DropConstraint(Fix):
 @dataclass(frozen=True)
 class FreeDevices(Fix):
     kind = "free-devices"
+    rank = FREES_ROOM
     pods: Sequence[Pod] = field(compare=False)
     named: str = field(compare=False)
 
@@ -145,5 +146,5 @@ def _edits(shortage: Shortage) -> Iterator[Fix]:
         yield FewerDevices(shortage.request.name, shortage.fewer)
     if shortage.request and shortage.selector:
         yield DropDeviceSelector(shortage.request.name, shortage.selector)
-    if shortage.request and shortage.taint:
+    if shortage.request and shortage.taint and not harm.condition_of(shortage.taint):
         yield TolerateDevice(shortage.request.name, shortage.taint)

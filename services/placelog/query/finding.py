@@ -1,5 +1,6 @@
 """From a pod's name, UID or decision id to its rows."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from placelog.ledger.entries import DecisionEntry, HistoryFilter, PodEntry
@@ -17,6 +18,10 @@ _MOST_NAMESAKES = 20
 _WORKLOADS = ("Deployment", "StatefulSet", "Job", "DaemonSet")
 
 
+class Ambiguous(NotFound):
+    pass
+
+
 class Found(NamedTuple):
     pod: PodEntry
     asked: DecisionEntry | None  # the decision named, or else the latest
@@ -31,7 +36,8 @@ async def find(ledger: Reader, ref: PodRef, visible: Visible) -> Found:
     elif ref.uid:
         pod = await ledger.pod(ref.uid)
     elif ref.name:
-        pod = next(iter(await ledger.pods_named(ref.namespace or "default", ref.name, 1)), None)
+        namespace = ref.namespace or only_namespace(ref.name, await ledger.namespaces_with(ref.name, visible))
+        pod = next(iter(await ledger.pods_named(namespace, ref.name, 1)), None)
     else:
         raise BadInput("name a pod as NAMESPACE/NAME, or give its uid or a decision's id")
     if pod is None or not sees(visible, pod.namespace) or not _is(ref, pod):
@@ -40,12 +46,20 @@ async def find(ledger: Reader, ref: PodRef, visible: Visible) -> Found:
     return Found(pod, asked or latest, latest)
 
 
+def only_namespace(name: str, having_it: Sequence[str]) -> str:
+    """For a name that came without a namespace."""
+    if len(having_it) > 1 and "default" not in having_it:
+        names = some([f"{namespace}/{name}" for namespace in having_it], 5)
+        raise Ambiguous(f"{name} is on record in {len(having_it):,} namespaces. Did you mean one of {names}?")
+    return having_it[0] if len(having_it) == 1 else "default"
+
+
 def _is(ref: PodRef, pod: PodEntry) -> bool:
     return ref.namespace in ("", pod.namespace) and ref.name in ("", pod.name) and ref.uid in ("", pod.uid)
 
 
 def _described(ref: PodRef) -> str:
-    pod = f"pod {ref.namespace or 'default'}/{ref.name}" if ref.name else "a pod"
+    pod = "pod " + f"{ref.namespace}/{ref.name}".removeprefix("/") if ref.name else "a pod"
     pod += f" with uid {ref.uid}" if ref.uid else ""
     if not ref.decision:
         return pod
@@ -56,7 +70,7 @@ async def hints(ledger: Reader, ref: PodRef, visible: Visible) -> list[str]:
     """For a name that was not found: the same name in another namespace, or the pods of a workload called that."""
     if not ref.name or ref.uid or ref.decision:
         return []
-    here = narrowed(visible, ref.namespace or "default")
+    here = narrowed(visible, ref.namespace)
     guesses = [HistoryFilter(namespaces=visible, name=ref.name)]
     guesses += [HistoryFilter(namespaces=here, workload=f"{kind}/{ref.name}") for kind in _WORKLOADS]
     for guess in guesses:
@@ -84,3 +98,8 @@ async def preemptor(ledger: Reader, pod: PodEntry, visible: Visible) -> Preempto
     if not sees(visible, entry.namespace):
         return Preemptor(time, cause=reason)
     return Preemptor(time, entry.pod, entry.uid, entry.id, gang_named(cause.decision), reason)
+
+
+def preemption_text(by: Preemptor) -> str:
+    who = f"gang {by.gang}" if by.gang else by.pod or "a pod of another namespace"
+    return f"preempted by {who}" + (f": {by.cause}" if by.cause else "")

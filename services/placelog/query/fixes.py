@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from msgspec.structs import replace
 
@@ -13,12 +13,16 @@ from placelog.model.quantity import format_amount
 from placelog.model.selectors import NodeAffinity, Requirement
 from placelog.query import words
 
+# The order in which remedies are offered: what leaves the pod as its owner wrote it comes first.
+FREES_ROOM, CHANGES_CLUSTER, CHANGES_POD, AWAITS_NODES = range(4)
+
 
 @dataclass(frozen=True)
 class Fix:
     """Two fixes are equal if they change the same thing, by whatever amount."""
 
     kind: ClassVar[str]
+    rank: ClassVar[int] = CHANGES_POD
 
     @property
     def size(self) -> float:
@@ -39,6 +43,9 @@ class Fix:
         raise NotImplementedError
 
 
+Way: TypeAlias = tuple[Fix, ...]  # all of them are needed
+
+
 @dataclass(frozen=True)
 class AskLess(Fix):
     kind = "request"
@@ -56,12 +63,15 @@ class AskLess(Fix):
         return replace(spec, requests=spec.requests | {self.resource: self.amount})
 
     def text(self, nodes: Sequence[str]) -> str:
-        return f"with {self.resource} at most {format_amount(self.resource, self.amount)}"
+        # The API server warns of a request such as 1.65Gi, which is no whole number of bytes.
+        spelt = format_amount if words.is_bytes(self.resource) else words.number_of
+        return f"with {self.resource} at most {spelt(self.resource, self.amount)}"
 
 
 @dataclass(frozen=True)
 class FreeRoom(Fix):
     kind = "free"
+    rank = FREES_ROOM
     resource: str
     asked: int
     amount: int = field(compare=False)
@@ -83,6 +93,7 @@ class FreeRoom(Fix):
 @dataclass(frozen=True)
 class RaiseLimit(Fix):
     kind = "limit"
+    rank = CHANGES_CLUSTER
     queue: str
     resource: str
     limit: int
@@ -100,7 +111,7 @@ class RaiseLimit(Fix):
             ctx.cluster.config = replace(config, queues=queues)
 
     def text(self, nodes: Sequence[str]) -> str:
-        old, new = (format_amount(self.resource, amount) for amount in (self.limit, self.amount))
+        old, new = words.number_of(self.resource, self.limit), words.number_of(self.resource, self.amount, up=True)
         return f"if queue {self.queue}'s limit of {self.resource} is raised from {old} to {new}"
 
 
@@ -120,6 +131,7 @@ class Tolerate(Fix):
 @dataclass(frozen=True)
 class Uncordon(Fix):
     kind = "uncordon"
+    rank = CHANGES_CLUSTER
 
     def on_node(self, node: Node) -> Node:
         return replace(node, unschedulable=False, taints=tuple(one for one in node.taints if one.key != CORDON.key))
@@ -130,15 +142,18 @@ class Uncordon(Fix):
 
 @dataclass(frozen=True)
 class Recover(Fix):
-    """For the taints that mark a node as ailing, which it would be bad advice to tolerate."""
+    """For the taints that mark a node as failing or in maintenance, which it would be bad advice to tolerate."""
 
     kind = "recover"
+    rank = AWAITS_NODES
     key: str
 
     def on_node(self, node: Node) -> Node:
         return replace(node, taints=tuple(taint for taint in node.taints if taint.key != self.key))
 
     def text(self, nodes: Sequence[str]) -> str:
+        if not self.key.startswith("node.kubernetes.io/"):
+            return f"if the taint {self.key} is lifted from {words.some(nodes)}"
         return f"if {words.some(nodes)} {'recovers' if len(nodes) == 1 else 'recover'} from {self.key}"
 
 

@@ -9,8 +9,21 @@ from placelog.ledger.entries import PodEntry
 from placelog.ledger.sql import SqlLedger
 from placelog.model.config import Config
 from placelog.model.rounds import RoundStart
-from placelog.query import facts, finding, health, history, lookback, parsing, pending, search, timelines, why
+from placelog.query import (
+    facts,
+    finding,
+    health,
+    history,
+    lookback,
+    parsing,
+    pending,
+    search,
+    timelines,
+    why,
+    workloads,
+)
 from placelog.query.answers import (
+    Changes,
     ConfigInForce,
     FactPage,
     HistoryPage,
@@ -24,9 +37,12 @@ from placelog.query.answers import (
     Timeline,
     Usage,
     Why,
+    Workload,
 )
 from placelog.query.beats import Beats
-from placelog.query.port import FactQuery, HistoryQuery, PodRef, Visible
+from placelog.query.changes import listing
+from placelog.query.changes.reading import ChangeLog
+from placelog.query.port import ChangeQuery, FactQuery, HistoryQuery, NeedsState, PodRef, Visible
 from placelog.query.stages import Setting
 from placelog.query.stats.answers import Stats, StatsQuery
 from placelog.runtime.clock import Clock, wall_ms
@@ -36,10 +52,6 @@ from placelog.runtime.text import duration, iso_time
 if TYPE_CHECKING:
     from placelog.engine import State
     from placelog.query.states import States
-
-
-class NeedsState(Exception):
-    """The answer needs a restored state, and was asked for from rows only."""
 
 
 class LedgerQuestions:
@@ -54,6 +66,7 @@ class LedgerQuestions:
         self._clock: Clock = (lambda: archive.end_ms) if (archive := ledger.archive) else clock
         self._shadow: bool | None = None
         self._beats = Beats(ledger, clock)
+        self._changes = ChangeLog(ledger, rows_only)
         self._config = Config()
         self._config_span: tuple[RoundStart, int] | None = None  # its first round, and the last that was looked at
 
@@ -70,7 +83,7 @@ class LedgerQuestions:
 
     async def why(self, ref: PodRef, visible: Visible = None) -> Why:
         found = await self._find(ref, visible)
-        answer = await why.why(self._ledger, found, await self._setting(visible, _waits(found.pod)), visible)
+        answer = await why.why(self._changes, found, await self._setting(visible, _waits(found.pod)), visible)
         if start := await self._config_start():
             answer = replace(answer, config=ConfigInForce(start.config_hash, iso_time(start.time_ms)))
         if answer.stage.name != "queued":
@@ -80,26 +93,34 @@ class LedgerQuestions:
         line = place_in_line(await self._states.latest(), answer.uid, self._clock())
         return replace(answer, stage=replace(answer.stage, detail=f"{answer.stage.detail}; {line}")) if line else answer
 
+    async def workload(self, namespace: str, workload: str, visible: Visible = None) -> Workload:
+        return await workloads.workload(self._changes, namespace, workload, await self._setting(visible, True), visible)
+
+    async def changes(self, query: ChangeQuery, visible: Visible = None, with_nodes: bool = True) -> Changes:
+        return await listing.changes(self._changes, query, visible, with_nodes, self._clock())
+
     async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
         from placelog.query.table import node_table
 
         return await node_table(self._states, await self._find(ref, visible), bool(ref.decision), node, visible)
 
     async def remedies(self, ref: PodRef, visible: Visible = None) -> Remedies:
+        from placelog.query.changes.undoing import recent_changes
         from placelog.query.remedies import remedies
         from placelog.query.starts import estimates
 
         found = await self._find(ref, visible)
         state, uid = await self._states.latest(), found.pod.uid
-        answer = await remedies(state, found.pod, visible, self._clock())
+        recent = await recent_changes(self._changes, found.pod) if _waits(found.pod) else None
+        answer = await remedies(state, found.pod, visible, self._clock(), recent)
         return replace(answer, expected_start=(await estimates(self._ledger, state, [uid], self._clock())).get(uid))
 
     async def pod_timeline(self, ref: PodRef, visible: Visible = None) -> Timeline:
-        return await timelines.pod_timeline(self._ledger, (await self._find(ref, visible)).pod, visible)
+        return await timelines.pod_timeline(self._changes, (await self._find(ref, visible)).pod, visible)
 
     async def node_timeline(self, node: str, since: str = "", limit: int = 100, visible: Visible = None) -> Timeline:
         since_ms = parsing.parse_time("since", since, self._clock())
-        return await timelines.node_timeline(self._ledger, node, since_ms, limit, visible)
+        return await timelines.node_timeline(self._changes, node, since_ms, limit, visible)
 
     async def pending(self, namespace: str = "", visible: Visible = None, offset: int = 0) -> Pending:
         answer = await pending.pending(self._ledger, namespace, offset, await self._setting(visible, True), visible)
@@ -159,6 +180,8 @@ class LedgerQuestions:
     async def _find(self, ref: PodRef, visible: Visible) -> finding.Found:
         try:
             return await finding.find(self._ledger, ref, visible)
+        except finding.Ambiguous:
+            raise
         except NotFound as error:
             freshness = (await self._setting(visible)).freshness
             text = str(error) + ("" if freshness.age_ms is None else f" as of {duration(freshness.age_ms)} ago")

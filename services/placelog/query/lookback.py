@@ -3,22 +3,25 @@
 from contextlib import suppress
 from typing import TypeVar
 
+from placelog.ledger.entries import PodEntry
 from placelog.ledger.sql import SqlLedger
 from placelog.model.config import Config
-from placelog.model.facts import Body, Configured, FactError, Heartbeat, decode_fact
+from placelog.model.facts import Body, Configured, FactError, Heartbeat, Upsert, decode_fact
+from placelog.model.pod import Pod
 from placelog.model.rounds import Round, RoundStart
 
 B = TypeVar("B", bound=Body)
 
 _HEARTBEAT_ROUNDS = 20
+_LEAVING_ROUNDS = 10
 
 
 async def _round(ledger: SqlLedger, number: int) -> Round | None:
     return next(iter([recorded async for recorded in ledger.rounds(number, number)]), None)
 
 
-def _bodies(recorded: Round | None, kind: type[B]) -> list[B]:
-    marker = f'"{kind.__name__}"'.encode()
+def _bodies(recorded: Round | None, kind: type[B], naming: str = "") -> list[B]:
+    marker = f'"{naming or kind.__name__}"'.encode()
     bodies: list[B] = []
     for raw in recorded.facts if recorded else ():
         with suppress(FactError):
@@ -58,3 +61,16 @@ async def watched_until_ms(ledger: SqlLedger, last_round: int) -> int | None:
             if known_ms := min(beat.progress_ms.get(kind, 0) for kind in ("Pod", "Node")):
                 return known_ms
     return None
+
+
+async def last_unnoted_view(ledger: SqlLedger, pod: PodEntry) -> Pod | None:
+    """The pod as it was last shown, if it went while a release that noted no disruptions kept the record."""
+    then = await ledger.round_at(pod.gone_ms) if pod.gone_ms else None
+    start = await ledger.round_start(then.number) if then else None
+    if start is None or start.view:
+        return None
+    last = None
+    async for recorded in ledger.rounds(max(1, start.number - _LEAVING_ROUNDS), start.number + 2):
+        for body in _bodies(recorded, Upsert, pod.uid):
+            last = body.object if isinstance(body.object, Pod) and body.object.uid == pod.uid else last
+    return last

@@ -121,3 +121,8 @@ def parse_workload(text: str) -> str:
     if not kind or not name:
         raise BadInput(f"workload {text[:80]!r}: write KIND/NAME, such as deploy/web or Job/backup")
     return f"{_KINDS.get(kind.lower(), kind)}/{name}"
+
+
+def names_workloads(kind: str) -> bool:
+    """Kinds begin with a capital, which no namespace does."""
+    return kind.lower() in _KINDS or kind[:1].isupper()

@@ -30,6 +30,12 @@ _CAUSES: dict[StageName, str] = {
 async def pending(ledger: Reader, namespace: str, offset: int, setting: Setting, visible: Visible) -> Pending:
     check_text(namespace=namespace)
     waiting = await ledger.pending_pods(narrowed(visible, namespace))
+    return Pending(len(waiting), grouped(waiting, setting, visible, offset), setting.freshness)
+
+
+def grouped(
+    waiting: list[entries.PendingPod], setting: Setting, visible: Visible, offset: int = 0
+) -> list[PendingGroup]:
     by_cause: dict[tuple[StageName, str], list[entries.PodEntry]] = {}
     for one in waiting:
         by_cause.setdefault(_cause(one, setting, visible), []).append(one.pod)
@@ -37,7 +43,7 @@ async def pending(ledger: Reader, namespace: str, offset: int, setting: Setting,
         PendingGroup(stage, cause, len(pods), [_listed(pod, setting.now_ms) for pod in pods[offset:][:PODS_LISTED]])
         for (stage, cause), pods in by_cause.items()
     ]
-    return Pending(len(waiting), sorted(groups, key=lambda group: -group.count), setting.freshness)
+    return sorted(groups, key=lambda group: -group.count)
 
 
 def unknown_namespace(state: "State", namespace: str, visible: Visible) -> str:

@@ -6,6 +6,7 @@ from typing import Protocol, TypeAlias
 from msgspec import Struct
 
 from placelog.query.answers import (
+    Changes,
     FactPage,
     HistoryPage,
     NodeState,
@@ -18,6 +19,7 @@ from placelog.query.answers import (
     Timeline,
     Usage,
     Why,
+    Workload,
 )
 from placelog.query.stats.answers import Stats, StatsQuery
 
@@ -27,8 +29,12 @@ Visible: TypeAlias = Collection[str] | None
 MAX_PAGE = 1000
 
 
+class NeedsState(Exception):
+    """The answer needs a restored state, and was asked for from rows only."""
+
+
 class PodRef(Struct, frozen=True, kw_only=True):
-    """All that is given must hold. A name alone means the latest pod to have it."""
+    """All that is given must hold. A name alone means the latest pod to have it, in default or else anywhere."""
 
     namespace: str = ""
     name: str = ""
@@ -65,6 +71,15 @@ class FactQuery(Struct, frozen=True, kw_only=True):
     after: str = ""  # a page's cursor
 
 
+class ChangeQuery(Struct, frozen=True, kw_only=True):
+    since: str = ""  # by default, a day before `until`
+    until: str = ""
+    kinds: tuple[str, ...] = ()  # node, budget, config or pause
+    node: str = ""
+    namespace: str = ""  # of the budgets
+    limit: int = 100  # 1..MAX_PAGE; the latest groups are kept
+
+
 class Questions(Protocol):
     """Methods raise BadInput, NotFound, Damaged and Unavailable."""
 
@@ -76,6 +91,12 @@ class Questions(Protocol):
 
     async def why(self, ref: PodRef, visible: Visible = None) -> Why:
         """Quick: it restores a state only to find a queued pod's place in line."""
+
+    async def workload(self, namespace: str, workload: str, visible: Visible = None) -> Workload:
+        """`workload` is KIND/NAME. With no namespace, it is looked for in default, then anywhere."""
+
+    async def changes(self, query: ChangeQuery, visible: Visible = None, with_nodes: bool = True) -> Changes:
+        """Restores a state only for rounds that a release before 0.4.0 stored."""
 
     async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
         """Every node's verdict, or that one's, recomputed as of the decision. Restores a state.

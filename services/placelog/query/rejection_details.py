@@ -30,18 +30,15 @@ from placelog.engine import (
 from placelog.model.node import Node
 from placelog.model.pod import Pod, PodTerm
 from placelog.model.selectors import Requirement, Selector, matches
-from placelog.query import fixes, words
+from placelog.query import fixes, harm, words
 from placelog.query.answers import Objection
 from placelog.query.device_fixes import holders_of, ways_out_of
-from placelog.query.fixes import Fix
+from placelog.query.fixes import Way
 from placelog.query.port import Visible
 from placelog.query.privacy import sees
 from placelog.query.standing_text import amounts_text
 
-_AILING = "node.kubernetes.io/"
 _MEBIBYTE = 2**20
-
-Way = tuple[Fix, ...]  # all of them are needed
 
 
 class Particular(NamedTuple):
@@ -122,14 +119,17 @@ class Inspector:
             if taint.key == CORDON.key:
                 yield Particular("is cordoned", ((fixes.Uncordon(),),))
             else:
-                fix = fixes.Recover(taint.key) if taint.key.startswith(_AILING) else fixes.Tolerate(taint)
-                yield Particular(f"has the taint {taint}, which the pod does not tolerate", ((fix,),))
+                condition = harm.condition_of(taint)
+                fix = fixes.Recover(taint.key) if condition else fixes.Tolerate(taint)
+                ways = () if condition == "leaving" else ((fix,),)
+                yield Particular(f"has the taint {taint}, which the pod does not tolerate", ways)
 
     def _labels(self, node: Node, reason: str) -> Iterator[Particular]:
         if "scheduler-enforced" in reason:
             return
         for need in _unmet(self._spec.node_selector, node):
-            yield Particular(f"nodeSelector wants {_against(need, node)}", ((fixes.DropSelector(need),),))
+            drop = () if harm.names_platform(need.key) else ((fixes.DropSelector(need),),)
+            yield Particular(f"nodeSelector wants {_against(need, node)}", drop)
         terms = self._spec.node_affinity.required if self._spec.node_affinity else None
         if not terms or any(term.accepts(node.name, node.labels) for term in terms):
             return
@@ -138,7 +138,8 @@ class Inspector:
             unmet, pinned = _unmet(term.labels, node), not matches(term.fields, {"metadata.name": node.name})
             parts = [_against(need, node) for need in unmet] + ([words.selector(term.fields)] if pinned else [])
             wishes.append(" and ".join(parts) or "an empty term, which matches no node")
-            if unmet and not pinned:  # a DaemonSet's pod is of no use on another node
+            # A DaemonSet's pod is of no use on another node, nor is an image on another platform.
+            if unmet and not pinned and not any(harm.names_platform(need.key) for need in unmet):
                 ways.append(tuple(map(fixes.DropNodeAffinity, unmet)))
         yield Particular(f"node affinity wants {', or '.join(wishes)}", tuple(ways))
 
@@ -170,7 +171,9 @@ class Inspector:
             detail = f"{needs}, and the node has none"
         if nominees:
             detail += f" ({words.number_of(resource, promised)} promised to {self._named(nominees)})"
-        ways: list[Way] = [(fixes.FreeRoom(resource, asked, asked - free),)] if has >= asked else []
+        residents = self._ctx.cluster.residents.on_node[node.name].values()
+        tied = sum(use_of(pod, resource) for pod in residents if pod.is_tied_to_node)
+        ways: list[Way] = [(fixes.FreeRoom(resource, asked, asked - free),)] if has - tied >= asked else []
         smaller = free - free % _MEBIBYTE if words.is_bytes(resource) else free
         if smaller > 0:
             ways.insert(0, (fixes.AskLess(resource, asked, smaller),))

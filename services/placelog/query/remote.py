@@ -13,6 +13,7 @@ from msgspec.structs import asdict
 from yarl import URL
 
 from placelog.query.answers import (
+    Changes,
     FactPage,
     HistoryPage,
     NodeState,
@@ -25,8 +26,9 @@ from placelog.query.answers import (
     Timeline,
     Usage,
     Why,
+    Workload,
 )
-from placelog.query.port import FactQuery, HistoryQuery, PodRef, Visible
+from placelog.query.port import ChangeQuery, FactQuery, HistoryQuery, PodRef, Visible
 from placelog.query.stats.answers import Stats, StatsQuery
 from placelog.runtime.errors import BadInput, Damaged, NotFound, PlacelogError, Unavailable
 from placelog.runtime.http import failure_cause
@@ -69,6 +71,12 @@ class RemoteQuestions:
 
     async def why(self, ref: PodRef, visible: Visible = None) -> Why:
         return await self.call("why", asdict(ref), Why)
+
+    async def workload(self, namespace: str, workload: str, visible: Visible = None) -> Workload:
+        return await self.call("why/workload", {"namespace": namespace, "workload": workload}, Workload)
+
+    async def changes(self, query: ChangeQuery, visible: Visible = None, with_nodes: bool = True) -> Changes:
+        return await self.call("changes", asdict(query), Changes)
 
     async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
         return await self.call("why/nodes", asdict(ref) | {"node": node}, NodeTable)

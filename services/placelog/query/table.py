@@ -1,5 +1,7 @@
 """The verdict on every node, recomputed."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -19,9 +21,11 @@ from placelog.engine import (
     release_devices,
     schedule,
     tree_of,
+    untolerated,
 )
 from placelog.ledger.entries import DecisionEntry
 from placelog.model.decisions import Decision
+from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.plugins.loading import load_plugins
 from placelog.query.answers import NodeTable, NodeVerdict
@@ -33,6 +37,7 @@ from placelog.query.refusals import job_refusal
 from placelog.query.rejection_details import Inspector
 from placelog.query.states import States
 from placelog.query.why import scores_of
+from placelog.query.words import selector
 from placelog.runtime.errors import NotFound, PlacelogError
 from placelog.runtime.text import iso_time
 
@@ -85,8 +90,21 @@ def _ranked(inspector: Inspector, ctx: CycleContext, decision: Decision | None) 
     for place, position in enumerate(order.tolist(), 1):
         node, total, scores = (one := scoring.candidate(position)).node, one.total, one.scores
         rank = verdicts[-1].rank if verdicts and verdicts[-1].total == total else place
-        verdicts.append(NodeVerdict(node, True, node == chosen, rank, total, scores_of(scoring.weights, scores)))
+        view, plain = ctx.cluster.nodes.get(node), scores_of(scoring.weights, scores)
+        ruled = [replace(one, rule="; ".join(_rules(ctx, one.plugin, view))) for one in plain]
+        verdicts.append(NodeVerdict(node, True, node == chosen, rank, total, ruled))
     return verdicts
+
+
+def _rules(ctx: CycleContext, plugin: str, node: Node | None) -> Iterator[str]:
+    if node and plugin == "NodeAffinity":
+        for affinity in filter(None, (ctx.pod.spec.node_affinity, ctx.profile.added_affinity)):
+            for wish in affinity.preferred:
+                met = "met" if wish.term.accepts(node.name, node.labels) else "not met"
+                yield f"prefers {selector(wish.term.labels + wish.term.fields)} (weight {wish.weight}): {met}"
+    elif node and plugin == "TaintToleration":
+        for taint in untolerated(node.taints, ctx.pod.spec.tolerations, ("PreferNoSchedule",)):
+            yield f"does not tolerate {taint}"
 
 
 def _notes(state: State, ctx: CycleContext, asked: DecisionEntry | None, placed_by_others: bool) -> list[str]:

@@ -5,28 +5,40 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from placelog.ledger.entries import DecisionEntry
-from placelog.ledger.reading.reader import Reader
 from placelog.model.decisions import NOTICE_RESULTS, Decision, Explanation
 from placelog.model.devices import Devices
-from placelog.query import finding
+from placelog.query import finding, removal
 from placelog.query.answers import Actual, Candidate, ExtenderCall, Notice, Rejection, Score, Step, Victim, Why
+from placelog.query.changes.reading import ChangeLog
 from placelog.query.finding import Found
 from placelog.query.port import Visible
 from placelog.query.privacy import answer_told, sees, told
 from placelog.query.refusals import job_refusal
 from placelog.query.stages import Setting, stage_of
-from placelog.query.words import count
+from placelog.query.words import count, parts
 from placelog.runtime.text import iso_time
 
 NOTICES_SHOWN = 5
 
+# Filters and scores record one cause for a skip, though each looks only at its own rules, the hard or the soft.
+_SKIPS = {
+    ("filter", "the pod has no spread constraints"): "the pod has no hard spread constraints",
+    ("score", "the pod has no spread constraints"): "the pod has no soft spread constraints",
+    ("filter", "the pod has no node affinity"): "the pod has no nodeSelector or required node affinity",
+    ("filter", "no pod affinity terms apply"): "no required pod affinity terms apply",
+    ("score", "no pod affinity terms apply"): "no preferred pod affinity terms apply",
+}
 
-async def why(ledger: Reader, found: Found, setting: Setting, visible: Visible) -> Why:
-    pod, asked, latest = found
-    commands = [] if pod.node or pod.gone_ms is not None else await ledger.commands_of(pod.uid)
+
+async def why(log: ChangeLog, found: Found, setting: Setting, visible: Visible) -> Why:
+    ledger, (pod, asked, latest) = log.ledger, found
+    waits = not pod.node and pod.gone_ms is None
+    commands = await ledger.commands_of(pod.uid) if waits else []
     notices = [one.entry for one in reversed(await ledger.decisions_of(pod.uid, NOTICES_SHOWN, notices=True))]
     refusal = job_refusal(latest.decision.explanation) if latest else ""
     stage = stage_of(pod, latest.entry if latest else None, commands, setting, refusal)
+    if (removed_by := await removal.traced(log, pod, visible)) and stage.name == "gone":
+        stage = replace(stage, detail=stage.detail.replace(f"({pod.gone_reason})", f"({removal.in_brief(removed_by)})"))
     answer = Why(
         pod=f"{pod.namespace}/{pod.name}",
         node=pod.node,
@@ -42,6 +54,10 @@ async def why(ledger: Reader, found: Found, setting: Setting, visible: Visible) 
         namesakes=await finding.namesakes(ledger, pod),
         preempted_by=await finding.preemptor(ledger, pod, visible),
         notices=[Notice(one.id, iso_time(one.time_ms), one.outcome, told(one.message, visible)) for one in notices],
+        waiting_since=iso_time(pod.seen_ms) if waits else None,
+        waiting_ms=max(0, setting.now_ms - pod.seen_ms) if waits else 0,
+        cause=stage.detail,
+        removed_by=removed_by,
     )
     return answer if asked is None else _with_decision(answer, asked, setting.shadow, visible)
 
@@ -70,6 +86,8 @@ def _with_decision(answer: Why, asked: DecisionEntry, shadow: bool, visible: Vis
         answer,
         node=decision.node if placed else answer.node if answer.latest else "",
         message=told(message_of(decision), visible),
+        cause=parts(told(message_of(decision), visible))[0],
+        counts_as_of=iso_time(entry.time_ms),
         id=entry.id,
         time=iso_time(entry.time_ms),
         outcome=entry.outcome,
@@ -83,7 +101,9 @@ def _with_decision(answer: Why, asked: DecisionEntry, shadow: bool, visible: Vis
         tied=explanation.tied,
         candidates=[Candidate(one.node, one.total, scores_of(weights, one.scores)) for one in explanation.candidates],
         rejections=[Rejection(one.plugin, told(one.reason, visible), one.nodes) for one in explanation.rejections],
-        steps=[Step(one.phase, one.plugin, one.skipped) for one in explanation.steps],
+        steps=[
+            Step(one.phase, one.plugin, _SKIPS.get((one.phase, one.skipped), one.skipped)) for one in explanation.steps
+        ],
         extenders=[
             ExtenderCall(one.extender, one.verb, one.skipped, one.took_ms, answer_told(one, visible), one.failed)
             for one in explanation.calls

@@ -8,6 +8,7 @@ from placelog.model.selectors import Requirement, Selector
 _BYTES = ("memory", "ephemeral-storage", "hugepages-")
 _SIZES = (("Pi", 2**50), ("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20), ("Ki", 2**10))
 _HEADING = re.compile(r"0/\d+ nodes are available: ")
+_PREEMPTION = re.compile(r" (?:no new claims to deallocate, |still not schedulable, )?preemption: ")
 _NODE_COUNT = re.compile(r"(^|, )\d+ ")
 
 
@@ -51,9 +52,15 @@ def _requirement(need: Requirement) -> str:
     return f"{need.key} {need.op.lower()} ({','.join(need.values)})"
 
 
+def parts(message: str) -> tuple[str, str]:
+    """kube-scheduler's message as its cause and what it says of preemption."""
+    cause, *rest = _PREEMPTION.split(message, 1)
+    return cause, "".join(rest)
+
+
 def gist(message: str) -> str:
     """kube-scheduler's message without its heading and its part about preemption."""
-    return _HEADING.sub("", message.partition(" no new claims to deallocate, ")[0]).removesuffix(".")
+    return _HEADING.sub("", parts(message)[0]).removesuffix(".")
 
 
 def cause(message: str) -> str:

@@ -21,7 +21,7 @@ from placelog.runtime.text import iso_time
 T = TypeVar("T")
 
 POLL_S = 0.5
-_POD_KINDS = ("pod", "pods", "po")  # as kubectl prints names
+POD_KINDS = ("pod", "pods", "po")  # as kubectl prints names
 
 
 class RowFormat(StrEnum):
@@ -38,7 +38,7 @@ def _unless_named(invocation: typer.Context, namespace: str) -> str:
     if typed(invocation, "of_node"):
         return ""
     names = (str(invocation.params.get(name) or "") for name in ("pod", "named", "subject"))
-    return "" if any("/" in name and name.split("/")[0] not in _POD_KINDS for name in names) else namespace
+    return "" if any("/" in name and name.split("/")[0] not in POD_KINDS for name in names) else namespace
 
 
 RowOutput = Annotated[
@@ -113,6 +113,6 @@ def split_pod(text: str, namespace: str) -> tuple[str, str]:
         raise BadInput(f"pod {text[:80]!r}: write NAMESPACE/NAME, or NAME with -n NAMESPACE")
     if namespace in ("", parts[0]):
         return parts[0], parts[1]
-    if parts[0] in _POD_KINDS:
+    if parts[0] in POD_KINDS:
         return namespace, parts[1]
     raise BadInput(f"pod {text[:80]!r} is not in namespace {namespace[:80]!r}, which -n names")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from placelog.cli.ask import asking
+from placelog.cli.ask import asking, naming
 from placelog.cli.ask.why_text import print_namesakes
 from placelog.cli.flags import yields_to
 from placelog.cli.options import Format, Output, Storage
@@ -52,12 +52,18 @@ def timeline(
         raise BadInput("name either a pod, as NAMESPACE/NAME, or a node with --node")
     if since and not of_node:
         raise BadInput("--since is for a node's timeline; a pod's is always whole")
-    namespace, name = asking.split_pod(pod, namespace)
+    subjects = naming.readings(pod, namespace)
+    if not (subjects := [subject for subject in subjects if not subject.workload]):
+        raise BadInput(f"a timeline is of a pod or a node; for a workload, try placelog why {pod[:80]}")
 
     async def work(questions: Questions) -> Timeline:
         if of_node:
             return await questions.node_timeline(of_node, since, min(limit or MAX_PAGE, MAX_PAGE))
-        return await questions.pod_timeline(PodRef(namespace=namespace, name=name, uid=uid))
+        return await naming.look_up(
+            subjects,
+            lambda subject: questions.pod_timeline(PodRef(namespace=subject.namespace, name=subject.pod, uid=uid)),
+            lambda found: found.pod.partition("/")[0],
+        )
 
     answer = asking.ask(storage, work)
     if output is Format.json:

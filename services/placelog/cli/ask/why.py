@@ -1,22 +1,24 @@
-"""`placelog why`: one pod's decision, explained."""
+"""`placelog why`: one pod's decision explained, or a workload summed up."""
 
 from typing import Annotated
 
 import msgspec
 import typer
-from msgspec.structs import replace
 
-from placelog.cli.ask import asking, why_text
+from placelog.cli.ask import asking, naming, why_text
 from placelog.cli.flags import yields_to
 from placelog.cli.options import Format, Output, Storage
-from placelog.cli.output import print_json, print_note
-from placelog.query.answers import Remedies, Why
+from placelog.cli.output import print_json, print_line, print_note
+from placelog.query.answers import Remedies, Why, Workload
 from placelog.query.port import PodRef, Questions
 from placelog.runtime.errors import BadInput, Damaged
 
 
 def why(
-    pod: Annotated[str, typer.Argument(metavar="NAMESPACE/POD", help="The pod.", show_default=False)] = "",
+    pod: Annotated[
+        str,
+        typer.Argument(metavar="[NAMESPACE/]POD", help="A pod, or a workload such as deploy/web.", show_default=False),
+    ] = "",
     namespace: asking.PodNamespace = "",
     uid: asking.Uid = "",
     decision: Annotated[
@@ -39,32 +41,52 @@ def why(
     remedies: Annotated[
         bool, typer.Option(envvar="PLACELOG_REMEDIES", help="For a pending pod, look for changes that make it fit.")
     ] = True,
+    steps: Annotated[
+        bool, typer.Option("--steps", envvar="PLACELOG_STEPS", help="Say why each skipped step was skipped.")
+    ] = False,
     output: Output = Format.table,
     *,
     storage: Storage,
 ) -> None:
-    """Explain where a pod went, or what holds it and what would help."""
+    """Explain where a pod went, or what holds it and what would help. Or sum up a workload."""
     if node and all_nodes:
         raise BadInput("give --node or --all-nodes, not both")
-    namespace, name = asking.split_pod(pod, namespace)
-    named = PodRef(namespace=namespace, name=name, uid=uid, decision=decision)
+    subjects = naming.readings(pod, namespace)
 
     async def work(questions: Questions) -> None:
-        answer = await questions.why(named)
-        ref = replace(named, uid=answer.uid)  # the name may pass to a new pod meanwhile
+        async def ask(subject: naming.Subject) -> tuple[Workload | None, Why]:
+            if not subject.workload:
+                ref = PodRef(namespace=subject.namespace, name=subject.pod, uid=uid, decision=decision)
+                return None, await questions.why(ref)
+            whole = await questions.workload(subject.namespace, subject.workload)
+            ref = PodRef(
+                namespace=whole.namespace, uid=uid or ("" if decision else whole.example.uid), decision=decision
+            )
+            return whole, await questions.why(ref)
+
+        workload, answer = await naming.look_up(subjects, ask, lambda found: found[1].pod.partition("/")[0])
+        # By its UID, as the name may pass to a new pod meanwhile.
+        ref = PodRef(namespace=answer.pod.partition("/")[0], uid=answer.uid, decision=decision)
         table = await questions.node_table(ref, node) if node or all_nodes else None
         if output is Format.json:
             found = await _remedies(questions, ref, answer) if remedies else None
-            print_json(msgspec.to_builtins(answer) | {"node_table": table, "remedies": found})
+            of_pod = msgspec.to_builtins(answer) | {"node_table": table, "remedies": found}
+            print_json(msgspec.to_builtins(workload) | {"why": of_pod} if workload else of_pod)
             return
+        if workload:
+            why_text.print_workload(workload)
+            if not (workload.pending or table or uid or decision or steps):
+                print_line(f"For one of its pods: placelog why {answer.pod}", "dim")
+                why_text.print_footer(answer)
+                return
         why_text.print_stage(answer)
         if table is None:
-            why_text.print_decision(answer)
+            why_text.print_decision(answer, steps)
         else:
             why_text.print_node_table(table, one_node=bool(node))
         why_text.print_notices(answer)
         if remedies and (found := await _remedies(questions, ref, answer)):
-            why_text.print_remedies(found)
+            why_text.print_remedies(found, answer)
         why_text.print_footer(answer)
 
     asking.ask(storage, work)

@@ -16,8 +16,9 @@ from placelog.query.answers import (
     NodeVerdict,
     Remedies,
     Why,
+    Workload,
 )
-from placelog.query.words import count, some
+from placelog.query.words import count, parts, some
 from placelog.runtime.text import duration
 
 _HEADLINES = {
@@ -30,8 +31,6 @@ _HEADLINES = {
     "preempting": "has been preempting",
     "binding": "has been binding",
 }
-_PHASES = {"score": "scoring", "preempt": "preemption"}
-_LACKS = "the pod has no "
 _SHORT_NAMES = {
     "TaintToleration": "TAINTS",
     "NodeAffinity": "NODE-AFFINITY",
@@ -48,7 +47,7 @@ def print_why(answer: Why, remedies: Remedies | None = None) -> None:
     print_decision(answer)
     print_notices(answer)
     if remedies is not None:
-        print_remedies(remedies)
+        print_remedies(remedies, answer)
     print_footer(answer)
 
 
@@ -59,7 +58,9 @@ def _ago(time: str, now: str) -> str:
 def print_stage(answer: Why) -> None:
     stage, now = answer.stage, answer.freshness.now
     if stage.name in _HEADLINES:
-        print_line(f"{answer.pod} {_HEADLINES[stage.name]} for {duration(stage.for_ms)}: {stage.detail}", "bold yellow")
+        span, whole = duration(stage.for_ms), duration(answer.waiting_ms or stage.for_ms)
+        span = whole if stage.name == "unschedulable" or span == whole else f"{span} (pending for {whole})"
+        print_line(f"{answer.pod} {_HEADLINES[stage.name]} for {span}: {stage.detail}", "bold yellow")
     elif stage.name == "bound":
         print_line(f"{answer.pod} was {stage.detail}, {_ago(stage.since, now)}", "bold green")
     else:
@@ -68,9 +69,22 @@ def print_stage(answer: Why) -> None:
         who = f"{by.pod} (decision {by.decision})" if by.pod else "a pod of another namespace"
         who = f"gang {by.gang}, through {who}" if by.gang else who
         print_line(f"It was preempted {_ago(by.time, now)} by {who}{f': {by.cause}' if by.cause else ''}.", "yellow")
+    if removed := answer.removed_by:
+        print_line(f"{_ago(removed.time, now).capitalize()} it was {removed.text}.", "yellow")
     about = [answer.workload, f"uid {answer.uid}", f"first seen {_ago(answer.seen, now)}" if answer.seen else ""]
     print_line(", ".join(filter(None, about)), "dim")
     print_namesakes(answer.namesakes)
+
+
+def print_workload(answer: Workload) -> None:
+    print_line(answer.message, "bold yellow" if answer.pending else "bold green")
+    if answer.nodes:
+        print_line(f"  On {some([f'{one.node} ({one.count:,})' for one in answer.nodes], 8)}")
+    for group in answer.pending:
+        print_line(f"  {group.count:,} {group.stage}, for up to {duration(group.pods[0].for_ms)}: {group.cause}")
+    for one in answer.removed:
+        print_line(f"  {_ago(one.time, answer.freshness.now).capitalize()}, {one.pod} was {one.text}")
+    print_line()
 
 
 def print_namesakes(namesakes: Sequence[Namesake]) -> None:
@@ -79,7 +93,7 @@ def print_namesakes(namesakes: Sequence[Namesake]) -> None:
         print_line(f"Other pods of this name, for --uid: {some(others)}", "dim")
 
 
-def print_decision(answer: Why) -> None:
+def print_decision(answer: Why, steps: bool = False) -> None:
     if answer.time is None:
         return
     now, outcome = answer.freshness.now, answer.outcome
@@ -91,7 +105,10 @@ def print_decision(answer: Why) -> None:
     print_line(f"{heading}: {outcome}" + (f" ({answer.outcome_message})" if answer.outcome_message else ""), "bold")
     if answer.reconstructed and outcome != "advised":
         print_line(f"Reconstructed in shadow mode: {answer.scheduler} decides, and this is what placelog would do.")
-    print_line(answer.message)
+    cause, preemption = parts(answer.message)
+    print_line(cause + (f" (Counted {_ago(answer.time, now)}.)" if answer.repeats and answer.nodes else ""))
+    if preemption:
+        print_line(f"Preemption: {preemption}", "dim")
     if answer.gpus:
         print_line(f"On GPU {', '.join(answer.gpus)}")
     for device in answer.devices:
@@ -109,7 +126,10 @@ def print_decision(answer: Why) -> None:
         )
     _print_victims(answer)
     _print_extenders(answer)
-    _print_skipped(answer)
+    if steps:
+        _print_skipped(answer)
+    else:
+        _print_skipped_briefly(answer)
 
 
 def _how_it_ranked(actual: Actual, answer: Why) -> str:
@@ -185,25 +205,17 @@ def print_notices(answer: Why) -> None:
         )
 
 
+def _print_skipped_briefly(answer: Why) -> None:
+    ran = {step.plugin for step in answer.steps if not step.skipped}
+    if names := list(dict.fromkeys(step.plugin for step in answer.steps if step.plugin not in ran)):
+        print_line()
+        print_line(f"Skipped {some(names)}; --steps says why.", "dim")
+
+
 def _print_skipped(answer: Why) -> None:
-    by_cause: dict[str, dict[str, None]] = {}
-    scored = {step.plugin for step in answer.steps if step.phase == "score" and not step.skipped}
-    for step in answer.steps:
-        # Beside a plugin's scores, the cause for skipping its filter would read as a contradiction.
-        if step.skipped and step.plugin not in scored:
-            whole_phase = all(other.skipped == step.skipped for other in answer.steps if other.phase == step.phase)
-            name = _PHASES.get(step.phase, step.plugin) if whole_phase else step.plugin
-            by_cause.setdefault(step.skipped, {})[name] = None
-    if not by_cause:
-        return
-    print_line()
-    lacks = [cause for cause in by_cause if cause.startswith(_LACKS)]
-    for cause, names in by_cause.items():
-        if cause not in lacks:
-            print_line(f"Skipped {', '.join(names)}: {cause}", "dim")
-    if lacks:
-        skipped = (f"{cause.removeprefix(_LACKS)} ({', '.join(by_cause[cause])})" for cause in lacks)
-        print_line(f"Skipped, as {_LACKS}{', no '.join(skipped)}", "dim")
+    if skipped := [[step.phase, step.plugin, step.skipped] for step in answer.steps if step.skipped]:
+        print_line()
+        Columns(["PHASE", "SKIPPED", "BECAUSE"], cut=False).print(skipped)
 
 
 def print_node_table(table: NodeTable, one_node: bool = False) -> None:
@@ -245,14 +257,24 @@ def _print_verdict(verdict: NodeVerdict, best: NodeVerdict | None) -> None:
         print_line(f"{verdict.node} fits, and ranks {verdict.rank}: {gap} {best.node}.")
     shown = {one.node: one for one in (verdict, best)}.values()
     _print_scores([(one.node + " (chosen)" * one.chosen, one) for one in shown])
+    if rules := [(one.node, score) for one in shown for score in one.scores if score.rule]:
+        print_line()
+    for node, score in rules:
+        print_line(f"{score.plugin} on {node}: the pod {score.rule}")
 
 
 def start_in(start: ExpectedStart) -> str:
     return f"in about {duration(max(start.in_ms, 1000))}" if start.in_ms else "due now"
 
 
-def print_remedies(found: Remedies) -> None:
+def print_remedies(found: Remedies, answer: Why | None = None) -> None:
     print_line()
+    if found.now and answer and answer.outcome == "pending" and found.now.cause != answer.cause:
+        print_line(f"Now: {found.now.cause}")
+        print_line()
+    if found.since_change:
+        print_line(found.since_change.text, "bold")
+        print_line()
     if found.standing and found.standing.sentences:
         print_line("Where it stands:", "bold")
         for sentence in found.standing.sentences:
@@ -270,7 +292,12 @@ def print_remedies(found: Remedies) -> None:
     for remedy in found.remedies:
         unnamed = [node for node in remedy.examples if node not in remedy.text.replace(",", " ").split()]
         more = ", ..." if remedy.fits > len(remedy.examples) else ""
-        print_line(f"  {remedy.text}" + (f" ({', '.join(remedy.examples)}{more})" if unnamed else ""), "green")
+        examples = f" ({', '.join(remedy.examples)}{more})" if unnamed else ""
+        print_line(f"  {remedy.text}{examples}", "yellow" if remedy.caution else "green")
+        if remedy.caution:
+            print_line(f"    But {remedy.caution}.", "yellow")
+        for line in (*remedy.moves, *remedy.commands):
+            print_line(f"    {line}")
 
 
 def print_footer(answer: Why) -> None:

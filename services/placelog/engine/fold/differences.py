@@ -16,13 +16,18 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 def node_changed(state: State, old: Node | None, new: Node | None) -> None:
     if old and new and old.uid == new.uid:  # most of a node is labels that stay as they are
         same = old.labels.items() & new.labels.items()
-        old, new = (replace(one, labels=dict(one.labels.items() - same)) for one in (old, new))
-    _view_changed(state, old and replace(old, images={}), new and replace(new, images={}))
+        unchanged = {f"label:{key}" for key, _ in same}
+        managers = {field: manager for field, manager in new.managers.items() if field not in unchanged}
+        old = replace(old, labels=dict(old.labels.items() - same), images={}, managers={})
+        new = replace(new, labels=dict(new.labels.items() - same), images={}, managers=managers)
+    else:
+        old, new = (one and replace(one, images={}, managers={}) for one in (old, new))
+    _view_changed(state, old, new)
 
 
 def budget_changed(state: State, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
     """Its status moves with every pod, so only its spec counts."""
-    old, new = (one and replace(one, disruptions_allowed=0, disrupted_pods=()) for one in (old, new))
+    old, new = (one and replace(one, disruptions_allowed=0, disrupted_pods=(), expected_pods=0) for one in (old, new))
     if old != new:
         _view_changed(state, old, new)
 

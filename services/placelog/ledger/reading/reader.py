@@ -18,7 +18,9 @@ from placelog.ledger.entries import (
     RoundEntry,
     ServiceEntry,
 )
-from placelog.ledger.reading import history, search, stats, status, timelines
+from placelog.ledger.reading import changes, history, search, stats, status, timelines, workloads
+from placelog.ledger.reading.changes import ChangeFilter
+from placelog.model.notes import ObjectChanged
 from placelog.model.rounds import RoundStart
 
 P = ParamSpec("P")
@@ -64,6 +66,18 @@ class Reader:
 
     async def pending_causes(self, scope: stats.Scope) -> list[tuple[str, str, int]]:
         return await self._read(stats.causes, scope)
+
+    async def namespaces_with(self, name: str, namespaces: Collection[str] | None) -> list[str]:
+        """Those that have had a pod of the name, in order."""
+        return await self._read(workloads.namespaces_with, name, namespaces)
+
+    async def pods_of(self, workload: str, namespaces: Collection[str] | None) -> list[PodEntry]:
+        """Its pods that exist, and the gone ones of its latest decisions. Oldest first."""
+        return await self._read(workloads.pods_of, workload, namespaces)
+
+    async def changes(self, wanted: ChangeFilter, first_round: int, limit: int) -> list[ObjectChanged]:
+        """The latest `limit`, oldest first."""
+        return await self._read(changes.latest, wanted, first_round, limit)
 
     async def pending_pods(self, namespaces: Collection[str] | None = None, limit: int = 0) -> list[PendingPod]:
         """The unbound pods of every scheduler, oldest first."""

@@ -18,38 +18,38 @@ _RAN_TO_ITS_END = ("Succeeded", "Failed", "DeadlineExceeded")
 
 def pod(session: Session, cluster: int, uid: str) -> PodEntry | None:
     row = session.execute(select(pods).where(_p.cluster == cluster, _p.uid == uid)).first()
-    return None if row is None else _entry(row)
+    return None if row is None else pod_entry(row)
 
 
 def pods_named(session: Session, cluster: int, namespace: str, name: str, limit: int) -> list[PodEntry]:
     query = select(pods).where(_p.cluster == cluster, _p.name == name, _p.namespace == namespace)
     newest_first = query.order_by((_p.seen_ms + 0).desc(), _p.gone_ms.desc().nulls_first(), _p.created_ms.desc())
-    return [_entry(row) for row in session.execute(newest_first.limit(at_most(limit)))]
+    return [pod_entry(row) for row in session.execute(newest_first.limit(at_most(limit)))]
 
 
 def pods_on(
     session: Session, cluster: int, node: str, namespaces: Collection[str] | None, with_gone: bool, limit: int
 ) -> list[PodEntry]:
-    query = select(pods).where(_p.cluster == cluster, _p.node == node, *_within(namespaces))
+    query = select(pods).where(_p.cluster == cluster, _p.node == node, *within(namespaces))
     if not with_gone:
         query = query.where((_p.gone_ms + 0).is_(None))
-    return [_entry(row) for row in session.execute(query.order_by(_p.seen_ms.desc()).limit(at_most(limit)))]
+    return [pod_entry(row) for row in session.execute(query.order_by(_p.seen_ms.desc()).limit(at_most(limit)))]
 
 
 def pods_lately_on(
     session: Session, cluster: int, node: str, namespaces: Collection[str] | None, limit: int
 ) -> list[PodEntry]:
-    query = select(pods).where(_p.cluster == cluster, _p.node == node, *_within(namespaces))
+    query = select(pods).where(_p.cluster == cluster, _p.node == node, *within(namespaces))
     moved_ms = func.coalesce(_p.gone_ms, _p.preempted_ms, _p.bound_ms, _p.seen_ms)
-    return [_entry(row) for row in session.execute(query.order_by(moved_ms.desc()).limit(at_most(limit)))]
+    return [pod_entry(row) for row in session.execute(query.order_by(moved_ms.desc()).limit(at_most(limit)))]
 
 
 def pending_pods(session: Session, cluster: int, namespaces: Collection[str] | None, limit: int) -> list[PendingPod]:
     query = select(pods, history.latest_seq(cluster, _p.uid).label("latest"))
-    query = query.where(text(POD_IS_PENDING), _p.cluster == cluster, *_within(namespaces))
+    query = query.where(text(POD_IS_PENDING), _p.cluster == cluster, *within(namespaces))
     rows = session.execute(query.order_by(_p.seen_ms).limit(at_most(limit))).all()
     latest = history.entries_by_seq(session, cluster, (row.latest for row in rows if row.latest))
-    return [PendingPod(_entry(row), latest.get(row.latest)) for row in rows]
+    return [PendingPod(pod_entry(row), latest.get(row.latest)) for row in rows]
 
 
 def refused_pods(session: Session, cluster: int) -> list[tuple[str, str]]:
@@ -79,11 +79,11 @@ def changes_of(session: Session, cluster: int, node: str, since_ms: int | None, 
     return [NodeEntry(*row) for row in session.execute(newest_first.limit(at_most(limit)))]
 
 
-def _within(namespaces: Collection[str] | None) -> list[ColumnElement[bool]]:
+def within(namespaces: Collection[str] | None) -> list[ColumnElement[bool]]:
     return [] if namespaces is None else [_p.namespace.in_(sorted(namespaces))]
 
 
-def _entry(row: AnyRow) -> PodEntry:
+def pod_entry(row: AnyRow) -> PodEntry:
     fields = {field: getattr(row, field) for field in PodEntry.__struct_fields__}
     fields["labels"] = {unescape(key): unescape(value) for key, value in row.labels.items()}
     return PodEntry(**fields)
