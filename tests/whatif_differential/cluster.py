@@ -1,6 +1,6 @@
 """One real control plane with placelog as its scheduler, and the cases that are built on it side by side."""
 
-import http.client
+import asyncio
 import os
 import signal
 import socket
@@ -11,12 +11,13 @@ import threading
 import time
 import uuid
 from collections import defaultdict
-from contextlib import ExitStack, contextmanager, suppress
-from urllib.parse import urlsplit
+from contextlib import ExitStack, contextmanager
 
+import aiohttp
 import msgspec
 
 from placelog import whatif
+from placelog.runtime.tasks import first_to_end
 from placelog.stack import ControllerManager, KubeletProcess, free_port, tool
 from tests.support.live import Installation, clean_environment
 from tests.support.objects import pod
@@ -112,8 +113,7 @@ class ControlPlane:
             controllers = (*_CONTROLLERS, _NODE_LIFECYCLE)
             stack.enter_context(ControllerManager(self._apiserver, controllers, [_NO_HEARTBEATS]))
             stack.enter_context(KubeletProcess(self._apiserver.access))
-            for root, plural in KINDS.values():
-                stack.enter_context(self._watching(f"{root}/{plural}"))
+            stack.enter_context(self._watching())
             self.catch_up()
             wait_for(self._api_listens, _LIMIT_S)
             self._stack = stack.pop_all()
@@ -227,29 +227,38 @@ class ControlPlane:
             return probe.connect_ex(("127.0.0.1", self._port)) == 0
 
     @contextmanager
-    def _watching(self, path):
-        access = self._apiserver.access
-        tls = ssl.create_default_context(cadata=access.authority)
-        connection = http.client.HTTPSConnection(urlsplit(access.url).netloc, context=tls)
-        query = "watch=true&resourceVersion=0&timeoutSeconds=86400"
-        connection.request("GET", f"{path}?{query}", headers={"Authorization": f"Bearer {access.token}"})
-        response = connection.getresponse()
-
-        def follow():
-            with suppress(OSError, http.client.HTTPException):
-                for event in map(msgspec.json.decode, response):
-                    metadata = event["object"]["metadata"]
-                    self.watched[metadata.get("namespace") or metadata["labels"][POOL]].see(event)
-
-        thread = threading.Thread(target=follow, daemon=True)
+    def _watching(self):
+        loop = asyncio.new_event_loop()
+        task = loop.create_task(self._follow_all())
+        thread = threading.Thread(target=loop.run_until_complete, args=[asyncio.wait([task])], daemon=True)
         thread.start()
         try:
             yield
-            assert thread.is_alive(), f"the watch of {path} ended early, so outcomes may be misjudged"
         finally:
-            socket.socket.shutdown(connection.sock, socket.SHUT_RDWR)
+            loop.call_soon_threadsafe(task.cancel)
             thread.join()
-            connection.close()
+            loop.close()
+            if not task.cancelled():
+                task.result()
+
+    async def _follow_all(self):
+        access = self._apiserver.access
+        connector = aiohttp.TCPConnector(ssl=ssl.create_default_context(cadata=access.authority))
+        options = {"headers": {"Authorization": f"Bearer {access.token}"}, "timeout": aiohttp.ClientTimeout()}
+        async with aiohttp.ClientSession(access.url, connector=connector, **options) as session:
+            await first_to_end(*(self._follow(session, f"{root}/{plural}") for root, plural in KINDS.values()))
+
+    async def _follow(self, session, path):
+        query = {"watch": "true", "resourceVersion": "0", "allowWatchBookmarks": "true"}
+        while True:  # the server ends the watch of a client that falls behind
+            async with session.get(path, params=query, raise_for_status=True) as response:
+                async for line in response.content:
+                    event = msgspec.json.decode(line)
+                    assert event["type"] != "ERROR", event
+                    metadata = event["object"]["metadata"]
+                    query["resourceVersion"] = metadata["resourceVersion"]
+                    if event["type"] != "BOOKMARK":
+                        self.watched[metadata.get("namespace") or metadata["labels"][POOL]].see(event)
 
 
 def _is_counted(item):
