@@ -289,7 +289,7 @@ metadata:
     app.kubernetes.io/component: watcher
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, limitranges, resourcequotas]
     verbs: [list, watch]
   - apiGroups: ["apps"]
     resources: [replicasets, statefulsets, deployments, daemonsets]
@@ -307,13 +307,16 @@ rules:
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: ["scheduling.k8s.io"]
-    resources: [podgroups]
+    resources: [podgroups, priorityclasses]
     verbs: [list, watch]
   - apiGroups: ["resource.k8s.io"]
     resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
     verbs: [list, watch]
   - apiGroups: ["batch"]
     resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: ["node.k8s.io"]
+    resources: [runtimeclasses]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -363,7 +366,7 @@ metadata:
     app.kubernetes.io/component: handover
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, limitranges, resourcequotas]
     verbs: [list, watch]
   - apiGroups: ["apps"]
     resources: [replicasets, statefulsets, deployments, daemonsets]
@@ -381,13 +384,16 @@ rules:
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: ["scheduling.k8s.io"]
-    resources: [podgroups]
+    resources: [podgroups, priorityclasses]
     verbs: [list, watch]
   - apiGroups: ["resource.k8s.io"]
     resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
     verbs: [list, watch]
   - apiGroups: ["batch"]
     resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: ["node.k8s.io"]
+    resources: [runtimeclasses]
     verbs: [list, watch]
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}

@@ -138,7 +138,7 @@ metadata:
     app.kubernetes.io/component: run
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, limitranges, resourcequotas]
     verbs: [list, watch]
   - apiGroups: ["apps"]
     resources: [replicasets, statefulsets, deployments, daemonsets]
@@ -156,13 +156,16 @@ rules:
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: ["scheduling.k8s.io"]
-    resources: [podgroups]
+    resources: [podgroups, priorityclasses]
     verbs: [list, watch]
   - apiGroups: ["resource.k8s.io"]
     resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
     verbs: [list, watch]
   - apiGroups: ["batch"]
     resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: ["node.k8s.io"]
+    resources: [runtimeclasses]
     verbs: [list, watch]
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}
@@ -192,7 +195,7 @@ metadata:
     app.kubernetes.io/component: handover
 rules:
   - apiGroups: [""]
-    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes]
+    resources: [nodes, pods, namespaces, services, replicationcontrollers, persistentvolumeclaims, persistentvolumes, limitranges, resourcequotas]
     verbs: [list, watch]
   - apiGroups: ["apps"]
     resources: [replicasets, statefulsets, deployments, daemonsets]
@@ -210,13 +213,16 @@ rules:
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: ["scheduling.k8s.io"]
-    resources: [podgroups]
+    resources: [podgroups, priorityclasses]
     verbs: [list, watch]
   - apiGroups: ["resource.k8s.io"]
     resources: [resourceclaims, resourceclaimtemplates, resourceslices, deviceclasses, devicetaintrules]
     verbs: [list, watch]
   - apiGroups: ["batch"]
     resources: [jobs]
+    verbs: [list, watch]
+  - apiGroups: ["node.k8s.io"]
+    resources: [runtimeclasses]
     verbs: [list, watch]
   - {apiGroups: [""], resources: [pods], verbs: [get]}
   - {apiGroups: [""], resources: [pods/binding], verbs: [create]}

@@ -57,6 +57,36 @@ def run(*args):
 # Admission and rollouts
 
 
+@case
+def fit_classes_of_the_base(ran):
+    assert (ran.status, ran.answer["summary"]) == (0, "It fits: 1 of 1 pod placed.")
+
+
+@case
+def fit_quota(ran):
+    assert (ran.status, len(ran.answer["placements"]), len(ran.answer["pending"])) == (1, 4, 6)
+    assert "exceeded quota: q, requested: pods=1, used: pods=4, limited: pods=4" in ran.answer["pending"][0]["message"]
+
+
+@case
+def limitrange_default(ran):
+    assert (ran.status, len(ran.answer["placements"]), len(ran.answer["pending"])) == (1, 4, 6)
+    assert "Insufficient cpu" in ran.answer["pending"][0]["message"]
+
+
+@case
+def rollout_deadlock(ran):
+    assert (ran.status, ran.answer["complete"], ran.answer["placements"]) == (1, True, [])
+    assert "stuck, as default/web-3 is pending (maxSurge 1, maxUnavailable 0)" in ran.answer["summary"]
+    assert "anti-affinity" in ran.answer["pending"][0]["message"]
+
+
+@case
+def simulate_changed_release(ran):
+    assert sorted(ran.json["placements"].values()) == ["n1", "n2"]
+    assert ["Insufficient cpu" in message for message in ran.json["pending"].values()] == [True, True]
+
+
 # Remedies
 
 

@@ -109,7 +109,8 @@ def requests(cpu):
     ],
 )
 def test_a_patched_template_replaces_the_pods(kind, body, placed):
-    steps = create(0, workload("web", 2, cpu="3")), patch(1, "Deployment", "web", body, patchType=kind)
+    web = workload("web", 2, cpu="3", strategy={"type": "Recreate"})
+    steps = create(0, web), patch(1, "Deployment", "web", body, patchType=kind)
     result = play(*steps, nodes=["1x4cpu,8Gi"])
     assert events(result, "delete") == [(1, "web-0"), (1, "web-1")]
     assert (result.counts.placed, result.counts.pending) == (placed, 2 - placed)

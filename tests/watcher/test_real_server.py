@@ -40,6 +40,10 @@ FIELDS = {
     "ResourceClaim": {"spec": claim("it", config=OPAQUE)["spec"]},
     "ResourceClaimTemplate": {"spec": template("it", config=OPAQUE)["spec"]},
     "ResourceSlice": {"spec": resource_slice("it", GPU, 2)["spec"]},
+    "PriorityClass": {"value": 7},
+    "RuntimeClass": {"handler": "vm"},
+    "LimitRange": {"spec": {"limits": [{"type": "PersistentVolumeClaim", "max": {"storage": "1Ti"}}]}},
+    "ResourceQuota": {"spec": {"hard": {"count/cronjobs.batch": "1"}}},
     "DeviceClass": {"spec": {"config": OPAQUE}},
 }
 

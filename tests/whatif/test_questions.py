@@ -71,7 +71,9 @@ def test_a_manifest_replaces_its_workload_and_keeps_an_unstated_count(cluster):
     shop = cluster(node("a"), deployment("web", 1, replicas=3))
     assert one(shop, fit=[deployment("web", 1, replicas=4)])["ok"]
     assert len(one(shop, fit=[deployment("other", 1, replicas=2)])["pending"]) == 1
-    larger = one(shop, fit=[deployment("web", 2)])
+    recreated = deployment("web", 2)
+    recreated["spec"]["strategy"] = {"type": "Recreate"}
+    larger = one(shop, fit=[recreated])
     assert (len(larger["placements"]), len(larger["pending"])) == (2, 1)
     assert "1 Insufficient cpu" in larger["pending"][0]["message"]
     assert not one(shop, fit=[pod("pinned", cpu=2, node="a")])["ok"]

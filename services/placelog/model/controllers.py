@@ -7,6 +7,8 @@ import msgspec
 from placelog.model.pod import Owner
 from placelog.model.workloads import Selecting
 
+REVISION_LABELS = ("pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash")
+
 
 class Controller(Selecting, frozen=True, kw_only=True):
     """Before view 4 there is only the selector."""
@@ -15,6 +17,7 @@ class Controller(Selecting, frozen=True, kw_only=True):
     # The pod template as JSON, with only what admission and scheduling read. Empty while it wants no pod.
     template: str = ""
     owner: Owner | None = None
+    digest: str = ""  # of the pod's spec, only if `template` leaves out nothing: no env, probe or the like
 
     def pod_manifest(self, name: str, uid: str) -> dict[str, Any]:
         """A pod of the template, before admission."""

@@ -6,9 +6,10 @@ from typing import Self, TypeAlias
 
 import msgspec
 
-from placelog.model import controllers, devices, storage, workloads
+from placelog.model import admission, controllers, devices, storage, workloads
 from placelog.model.node import Node
 from placelog.model.pod import Pod
+from placelog.model.read import admission as read_admission
 from placelog.model.read import controllers as read_controllers
 from placelog.model.read import devices as read_devices
 from placelog.model.read import groups as read_groups
@@ -45,6 +46,10 @@ AnyView: TypeAlias = (
     | controllers.Deployment
     | controllers.DaemonSet
     | controllers.Job
+    | admission.PriorityClass
+    | admission.RuntimeClass
+    | admission.LimitRange
+    | admission.ResourceQuota
 )
 Reader: TypeAlias = Callable[[bytes | msgspec.Raw], AnyView]
 
@@ -138,6 +143,12 @@ ALL = (
     _spec(controllers.Deployment, "apps/v1/deployments", read_controllers.read_deployment, WHAT_IF),
     _spec(controllers.DaemonSet, "apps/v1/daemonsets", read_controllers.read_daemon_set, WHAT_IF),
     _spec(controllers.Job, "batch/v1/jobs", read_controllers.read_job, WHAT_IF),
+    _spec(admission.PriorityClass, "scheduling.k8s.io/v1/priorityclasses", read_admission.read_priority_class, WHAT_IF,
+          namespaced=False),
+    _spec(admission.RuntimeClass, "node.k8s.io/v1/runtimeclasses", read_admission.read_runtime_class, WHAT_IF,
+          namespaced=False),
+    _spec(admission.LimitRange, "/v1/limitranges", read_admission.read_limit_range, WHAT_IF),
+    _spec(admission.ResourceQuota, "/v1/resourcequotas", read_admission.read_quota, WHAT_IF),
 )
 # fmt: on
 BY_KIND = {kind.kind: kind for kind in ALL}

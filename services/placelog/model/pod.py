@@ -138,6 +138,8 @@ class PodSpec(Record, frozen=True):
     node_features: tuple[str, ...] = ()  # that its node must declare
     volume_images: tuple[str, ...] = ()
     deadline_s: int = 0  # it ends within this long of its start
+    limits: dict[str, int] = {}  # of the whole pod, as a ResourceQuota counts them
+    scopes: tuple[str, ...] = ()  # a quota's that it is in: BestEffort, Terminating, CrossNamespacePodAffinity
 
 
 class LocalVolume(Record, frozen=True, array_like=True):

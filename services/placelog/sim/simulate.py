@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import structs
 
-from placelog.engine import Sandbox, Settled
+from placelog.engine import Sandbox, Settled, State
 from placelog.inputs.config import load_config, read_config, workload_kinds_of
 from placelog.inputs.config.gpus import DEFAULT_WEIGHT, sharing
 from placelog.model.config import Config, Profile
@@ -16,6 +16,10 @@ from placelog.plugins.loading import load_plugins
 from placelog.runtime.errors import BadInput
 from placelog.sim import devices, gpus
 from placelog.sim.importers.cluster import Cluster, load_cluster
+from placelog.sim.importers.controllers import MAX_PODS
+from placelog.sim.whatif import manifests
+from placelog.sim.whatif.forks import no_limit
+from placelog.sim.whatif.world import Origin, World
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,8 @@ def simulate(
         if config is not None and not share_gpus:
             raise BadInput(f"--gpu-demand needs shared GPUs: add `gpus: {{}}` to {config_path}, or give no --config")
         config, share_gpus = config or packing_only(), True
-    cluster = load_cluster(paths, nodes, share_gpus=share_gpus, workload_kinds=workload_kinds_of(config_path))
+    rolling, kinds = not each and gpu_demand is None, workload_kinds_of(config_path)
+    cluster = load_cluster(paths, nodes, share_gpus=share_gpus, rolling=rolling, workload_kinds=kinds)
     if config is None and cluster.scheduler_config is not None:
         exported = read_config(cluster.scheduler_config, "KubeSchedulerConfiguration")
         config = exported.require_honoured()
@@ -108,4 +113,33 @@ def simulate(
         return overfill(cluster, config, gpu_demand, seed)
     sandbox = Sandbox(config, cluster.views)
     cluster.notes.extend(devices.cautions(sandbox.state))
-    return Simulation(cluster, sandbox.each() if each else sandbox.settle())
+    return Simulation(cluster, sandbox.each()) if each else settle(cluster, sandbox)[0]
+
+
+def settle(cluster: Cluster, sandbox: Sandbox) -> tuple[Simulation, State]:
+    """Place the pending pods, and then roll out the cluster's release. Gives the state at the end too."""
+    settled = sandbox.settle()
+    if not cluster.release.objects:
+        return Simulation(cluster, settled), sandbox.state
+    world = World(Origin(sandbox.state, recorded=False, autoscalers=cluster.autoscalers), no_limit)
+    world.most_new_pods = MAX_PODS
+    release = manifests.apply(world, cluster.release)
+    manifests.conclude(world)
+    decisions = [*settled.decisions, *world.decisions, *world.sandbox.settle().decisions]
+    gone, added, settled = {pod.uid for pod in release.removed}, set(world.added), Settled()
+    for decision in decisions:
+        settled.add(decision)
+        if decision.uid in gone:
+            settled.placements.pop(decision.pod, None)
+            settled.pending.pop(decision.pod, None)
+    pods = [pod for rollout in release.rollouts for pod in (*rollout.old, *rollout.current) if pod.uid in added]
+    remade = {pod.key for pod in cluster.release.of("Pod")}
+    refused = {key: why for key, why in cluster.refused.items() if key not in remade}
+    cluster = replace(
+        cluster,
+        views=[*(view for view in cluster.views if view.uid not in gone), *pods],
+        refused=refused | {pod.key: why for pod, why in world.refused},
+        notes=cluster.notes + world.notes,
+        unread=cluster.unread + world.unread,
+    )
+    return Simulation(cluster, settled), world.state

@@ -33,6 +33,8 @@ def upsert_pod(state: State, pod: Pod, time_ms: int) -> None:
         state.notes.append(PodDisrupted(time_ms, pod.uid, pod.disruption))
     with assume.Reseating(state, pod.uid):
         state.pods[pod.uid] = pod
+        state.quota_use.count(old, -1)
+        state.quota_use.count(pod, 1)
         if pod.node and (old is None or old.node != pod.node):
             _bound(state, pod, time_ms)
         elif not pod.node and pod.terminating:
@@ -103,7 +105,7 @@ def remove_pod(state: State, uid: str, time_ms: int, reason: str = "Deleted") ->
     assume.nominate(state, pod, "")
     with assume.Reseating(state, uid):
         assume.settle(state, pod, "gone", time_ms, "the pod was deleted before it was seen bound")
-        state.pods.pop(uid)
+        state.quota_use.count(state.pods.pop(uid), -1)
         state.evicting.pop(uid, None)
     state.notes.append(PodGone(time_ms, uid, reason))
     for on_change in HOOKS.on_change:

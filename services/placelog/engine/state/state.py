@@ -13,6 +13,7 @@ from placelog.engine.sharing.holds import HOLDS
 from placelog.engine.state.cluster import Cluster
 from placelog.engine.state.cow import ShardedMap
 from placelog.engine.state.feed import Feed, Freshness
+from placelog.engine.state.quota_use import QuotaUse
 from placelog.model.allocations import Allocations
 from placelog.model.base import Record
 from placelog.model.config import Config, Profile
@@ -66,6 +67,7 @@ class State:
         self.cluster = Cluster(offline=mode == "offline")
         self.queue = Queue()
         self.pods: ShardedMap[str, Pod] = ShardedMap()  # as the watcher last showed them, finished ones left out
+        self.quota_use = QuotaUse()
         self.node_names: ShardedMap[str, str] = ShardedMap()  # by UID
         self.held: dict[str, Held] = {}
         self.nominations: dict[str, str] = {}  # pod UID: node
@@ -87,7 +89,7 @@ class State:
         twin.pods, twin.node_names = self.pods.fork(), self.node_names.fork()
         twin.held, twin.nominations = dict(self.held), dict(self.nominations)
         twin.evicting, twin.external = dict(self.evicting), dict(self.external)
-        twin.notices = list(self.notices)
+        twin.notices, twin.quota_use = list(self.notices), self.quota_use.fork()
         twin.notes, twin.disturbed, twin.reshuffled, twin.orphaned_groups = [], set(), set(), set()
         return twin
 

@@ -57,6 +57,13 @@ class WireAffinity(Closed, frozen=True):
     pod_affinity: _PodAffinity = _PodAffinity()
     pod_anti_affinity: _PodAffinity = _PodAffinity()
 
+    def names_namespaces(self) -> bool:
+        return any(
+            term.namespaces or term.namespace_selector is not None
+            for rules in (self.pod_affinity, self.pod_anti_affinity)
+            for term in (*rules.required, *(one.pod_affinity_term for one in rules.preferred))
+        )
+
 
 class WireToleration(Closed, frozen=True):
     key: str = ""

@@ -1,5 +1,6 @@
 """Reads the objects that create pods. A template keeps only the keys named here, so no env value, command or arg."""
 
+import hashlib
 from typing import Any, Literal, TypeVar
 
 import msgspec
@@ -15,6 +16,18 @@ C = TypeVar("C", bound=controllers.Controller)
 
 _DEFAULT_BACKOFF_LIMIT = 6
 _KILLED = {137, 143}  # the exit codes of SIGKILL and SIGTERM
+# What the API server fills into a template.
+_DEFAULTS = {
+    "dnsPolicy": "ClusterFirst",
+    "restartPolicy": "Always",
+    "schedulerName": "default-scheduler",
+    "securityContext": {},
+    "terminationGracePeriodSeconds": 30,
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+    "protocol": "TCP",
+}
+_HARMLESS = {"imagePullPolicy", "terminationGracePeriodSeconds", "serviceAccountName", "dnsPolicy"}
 
 
 class _Kept(Wire, frozen=True, omit_defaults=True):
@@ -143,6 +156,15 @@ class _ReplicationController(Wire, frozen=True):
     spec: _MapSpec = _MapSpec()
 
 
+class _AnyTemplate(Wire, frozen=True):
+    template: dict[str, Any] = {}
+
+
+class _WithAnyTemplate(Wire, frozen=True):
+    spec: _AnyTemplate = _AnyTemplate()
+
+
+_WITH_ANY_TEMPLATE = Reader(_WithAnyTemplate)
 _CONTROLLER = Reader(_Controller)
 _REPLICATION_CONTROLLER = Reader(_ReplicationController)
 
@@ -165,6 +187,32 @@ def _selecting(kind: type[C], wire: _Controller, replicas: int | None, **own: An
     return _view(kind, wire.metadata, wire.spec, label_selector(wire.spec.selector, "spec.selector"), replicas, **own)
 
 
+def _digest(raw: Json) -> str:
+    """Empty unless the record keeps all that it would cover, as a secret can be guessed from its digest."""
+    template = _WITH_ANY_TEMPLATE.read(raw).spec.template
+    meta, spec = template.get("metadata") or {}, _stated(template.get("spec") or {})
+    spec.pop("serviceAccount", None)  # the API server's copy of serviceAccountName
+    containers = [one for key in ("containers", "initContainers") for one in spec.get(key, ())]
+    parts = ((_PodSpec, [spec]), (_Container, containers), (_Volume, spec.get("volumes", ())))
+    if meta.get("annotations") or any(
+        one.keys() - _HARMLESS - {*shape.__struct_encode_fields__} or {"hostPath", "ephemeral"} & one.keys()
+        for shape, found in parts
+        for one in found
+    ):
+        return ""
+    for one in containers:
+        one.pop("resources", None)  # their amounts have many spellings, and the views compare them
+        name = str(one.get("image")).rpartition("/")[2]
+        one.setdefault("imagePullPolicy", "IfNotPresent" if ":" in name.removesuffix(":latest") else "Always")
+    return hashlib.sha256(msgspec.json.encode(spec, order="sorted")).hexdigest()[:16]
+
+
+def _stated(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _stated(item) for key, item in value.items() if item not in (None, _DEFAULTS.get(key))}
+    return [_stated(item) for item in value if item is not None] if isinstance(value, list) else value
+
+
 def read_replication_controller(raw: Json) -> controllers.ReplicationController:
     wire = _REPLICATION_CONTROLLER.read(raw)
     selector = selector_of(wire.spec.selector) or None
@@ -173,22 +221,22 @@ def read_replication_controller(raw: Json) -> controllers.ReplicationController:
 
 def read_deployment(raw: Json) -> controllers.Deployment:
     wire = _CONTROLLER.read(raw)
-    return _selecting(controllers.Deployment, wire, wire.spec.replicas)
+    return _selecting(controllers.Deployment, wire, wire.spec.replicas, digest=_digest(raw))
 
 
 def read_replica_set(raw: Json) -> controllers.ReplicaSet:
     wire = _CONTROLLER.read(raw)
-    return _selecting(controllers.ReplicaSet, wire, wire.spec.replicas)
+    return _selecting(controllers.ReplicaSet, wire, wire.spec.replicas, digest=_digest(raw))
 
 
 def read_stateful_set(raw: Json) -> controllers.StatefulSet:
     wire = _CONTROLLER.read(raw)
     own = {"parallel": wire.spec.pod_management_policy == "Parallel", "revision": wire.status.update_revision}
-    return _selecting(controllers.StatefulSet, wire, wire.spec.replicas, **own)
+    return _selecting(controllers.StatefulSet, wire, wire.spec.replicas, digest=_digest(raw), **own)
 
 
 def read_daemon_set(raw: Json) -> controllers.DaemonSet:
-    return _selecting(controllers.DaemonSet, _CONTROLLER.read(raw), None)
+    return _selecting(controllers.DaemonSet, _CONTROLLER.read(raw), None, digest=_digest(raw))
 
 
 def read_job(raw: Json) -> controllers.Job:

@@ -8,7 +8,7 @@ from placelog.model.pod import GANG_LABEL, ClaimSource, HostPort, Owner, Pod, Po
 from placelog.model.read import constraints, gpus
 from placelog.model.read.groups import membership
 from placelog.model.read.pod_wire import WirePod, WirePodSpec, WirePodStatus
-from placelog.model.read.requests import effective_requests, extended_requests, sizes
+from placelog.model.read.requests import effective_limits, effective_requests, extended_requests, is_best_effort, sizes
 from placelog.model.read.selectors import check_known
 from placelog.model.read.volumes import claims, local_data
 from placelog.model.read.wire import Json, Reader, by_key, guards_in, printable, to_ms
@@ -117,7 +117,18 @@ def _spec(pod: WirePod, unknown: set[str]) -> PodSpec:
         node_features=_node_features(spec),
         volume_images=tuple([_tagged(volume.image.reference) for volume in spec.volumes if volume.image]),
         deadline_s=_deadline_s(spec.active_deadline_seconds, meta.labels.get(_KUEUE_DEADLINE, "")),
+        limits=effective_limits(spec),
+        scopes=_scopes(spec),
     )
+
+
+def _scopes(spec: WirePodSpec) -> tuple[str, ...]:
+    held = {
+        "BestEffort": is_best_effort(spec),
+        "Terminating": spec.active_deadline_seconds > 0,
+        "CrossNamespacePodAffinity": spec.affinity is not None and spec.affinity.names_namespaces(),
+    }
+    return tuple([name for name, holds in held.items() if holds])
 
 
 def _deadline_s(own_s: int, label: str) -> int:

@@ -3,6 +3,7 @@
 from typing import NamedTuple, TypeAlias
 
 from placelog.model.pod import ExtendedRequest, Size
+from placelog.model.quantity import to_milli
 from placelog.model.read.pod_wire import Container, ContainerStatus, WirePodSpec, WirePodStatus
 from placelog.model.read.wire import in_units, milli_amounts
 
@@ -10,6 +11,7 @@ _Milli: TypeAlias = dict[str, int]
 
 # What NodeResourcesFit's score assumes of a container that names no request.
 _ASSUMED: _Milli = {"cpu": 100, "memory": 200 * 2**20 * 1000}
+_LIMITED = ("cpu", "ephemeral-storage", "memory")  # the only resources whose limits a quota counts
 
 
 class Requests(NamedTuple):
@@ -33,7 +35,7 @@ def effective_requests(spec: WirePodSpec, status: WirePodStatus) -> Requests:
     pod_level = _pod_level(spec, status)
 
     def total(assumed: _Milli, override: _Milli) -> dict[str, int]:
-        amounts = _aggregate(main, init, assumed) | override
+        amounts = aggregate(main, init, assumed) | override
         _add(amounts, overhead)
         return in_units(amounts)
 
@@ -49,13 +51,31 @@ def effective_requests(spec: WirePodSpec, status: WirePodStatus) -> Requests:
     )
 
 
+def effective_limits(spec: WirePodSpec) -> dict[str, int]:
+    main = [_most(one, f"spec.containers[{index}]") for index, one in enumerate(spec.containers)]
+    init = [(_most(one, f"spec.initContainers[{n}]"), one.is_sidecar) for n, one in enumerate(spec.init_containers)]
+    if not (total := aggregate(main, init, {}) | _most(spec, "spec")):
+        return {}
+    overhead = milli_amounts(spec.overhead, "spec.overhead")
+    return in_units({name: total[name] + overhead.get(name, 0) for name in _LIMITED if total.get(name)})
+
+
+def is_best_effort(spec: WirePodSpec) -> bool:
+    holders: tuple[Container | WirePodSpec, ...] = (*spec.containers, *spec.init_containers, spec)
+    stated = (amounts for one in holders if one.resources for amounts in (one.resources.requests, one.resources.limits))
+    return not any(to_milli(amounts[name]) for amounts in stated for name in _ASSUMED if name in amounts)
+
+
+def _most(holder: Container | WirePodSpec, path: str) -> _Milli:
+    return milli_amounts(holder.resources.limits, f"{path}.resources.limits") if holder.resources else {}
+
+
 def sizes(spec: WirePodSpec) -> tuple[Size, ...]:
     found = []
     for key, containers in (("containers", spec.containers), ("initContainers", spec.init_containers)):
         for index, container in enumerate(containers):
-            path, resources = f"spec.{key}[{index}]", container.resources
-            asked = in_units(_asked(container, path))
-            most = in_units(milli_amounts(resources.limits, f"{path}.resources.limits")) if resources else {}
+            path = f"spec.{key}[{index}]"
+            asked, most = in_units(_asked(container, path)), in_units(_most(container, path))
             amounts = asked.get("cpu", 0), asked.get("memory", 0), most.get("cpu", 0), most.get("memory", 0)
             found.append(Size(*amounts, init=key != "containers" and not container.is_sidecar))
     return tuple(found)
@@ -106,7 +126,7 @@ def _pod_level(spec: WirePodSpec, status: WirePodStatus) -> _Milli:
     return {name: amounts[name] for name in named if name in amounts}
 
 
-def _aggregate(main: list[_Milli], init: list[tuple[_Milli, bool]], assumed: _Milli) -> _Milli:
+def aggregate(main: list[_Milli], init: list[tuple[_Milli, bool]], assumed: _Milli) -> _Milli:
     running: _Milli = {}
     start_peak: _Milli = {}
     for amounts, is_sidecar in init:

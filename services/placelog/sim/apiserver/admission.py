@@ -1,12 +1,17 @@
 """What the API server fills in and refuses as a pod is created or changed, as far as it matters to a scheduler."""
 
-import copy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple, Protocol, TypeVar
 
 from placelog.inputs.text import printable
-from placelog.model.quantity import QuantityError, to_milli
-from placelog.sim.apiserver.resources import Manifest, invalid
+from placelog.model.admission import Bounds, LimitRange, PriorityClass, RuntimeClass
+from placelog.model.base import View
+from placelog.model.quantity import QuantityError, format_amount, to_milli, to_units
+from placelog.model.read.requests import aggregate
+from placelog.sim.apiserver.resources import Manifest, Refusal, invalid
+
+V = TypeVar("V", bound=View)
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -14,44 +19,120 @@ CONTAINER_LISTS = ("initContainers", "containers")
 _CHANGEABLE = {*CONTAINER_LISTS, "tolerations", "schedulingGates", "activeDeadlineSeconds"}
 _CHANGEABLE_WHILE_GATED = {"nodeSelector", "affinity"}
 _SYSTEM_CLASSES = {
-    "system-cluster-critical": {"value": 2_000_000_000},
-    "system-node-critical": {"value": 2_000_001_000},
+    name: PriorityClass(uid=name, name=name, value=value)
+    for name, value in (("system-cluster-critical", 2_000_000_000), ("system-node-critical", 2_000_001_000))
 }
 
 
-class Classes:
-    """A cluster's PriorityClasses and RuntimeClasses, by name. The default priority has the empty name."""
-
-    def __init__(self, of_kind: Callable[[str], Iterable[Manifest]]) -> None:
-        self.runtime = {each["metadata"]["name"]: each for each in of_kind("RuntimeClass")}
-        self.priority = {each["metadata"]["name"]: each for each in of_kind("PriorityClass")} | _SYSTEM_CLASSES
-        defaults = [each for each in self.priority.values() if each.get("globalDefault")]
-        self.priority[""] = min(defaults, key=lambda each: each.get("value", 0), default={})
+class Named(Protocol):
+    def named(self, kind: type[V], namespace: str = "") -> Mapping[str, V]: ...
 
 
-def admit_pod(pod: Manifest, classes: Classes, *, stored: bool = False) -> dict[str, str]:
-    """Fill in the pod's defaults, and give by kind the names of the classes that it needs and the cluster lacks.
+class Findings(NamedTuple):
+    missing: dict[str, str]  # by kind, the classes that the pod names and the cluster lacks
+    refusal: str  # by a LimitRange
 
-    A `stored` pod has been through an API server before. A Refusal's message is "PATH: cause".
+
+def admit_pod(pod: Manifest, cluster: Named, *, stored: bool = False) -> Findings:
+    """Fill in the pod's defaults. A `stored` pod has been through an API server before.
+
+    A pod that is invalid in itself raises a Refusal, whose message is "PATH: cause".
     """
-    spec, missing = pod.setdefault("spec", {}), {}
+    spec, missing, refusal = pod.setdefault("spec", {}), {}, ""
+    default_requests(spec)
     if not stored:
         check_limits(spec)
         _merge_label_keys(spec, pod["metadata"].get("labels") or {})
-        if (name := spec.get("runtimeClassName")) in classes.runtime:
-            _apply_runtime_class(spec, copy.deepcopy(classes.runtime[name]))
+        if runtime := cluster.named(RuntimeClass).get(name := spec.get("runtimeClassName") or ""):
+            _apply_runtime_class(spec, runtime)
         elif name:
             missing["RuntimeClass"] = name
-    default_requests(spec)
+        if ranges := cluster.named(LimitRange, pod["metadata"].get("namespace", "")):
+            refusal = _apply_limit_ranges(spec, [ranges[name] for name in sorted(ranges)])
     if spec.get("hostNetwork"):
         for port in (port for container in containers(spec) for port in container.get("ports", ())):
             port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
     _default_tolerations(spec)
-    if (chosen := classes.priority.get(name := spec.get("priorityClassName") or "")) is None:
-        return missing | {"PriorityClass": name}
-    spec.setdefault("priority", chosen.get("value", 0))
-    spec.setdefault("preemptionPolicy", chosen.get("preemptionPolicy", "PreemptLowerPriority"))
-    return missing
+    if name := _apply_priority_class(spec, cluster.named(PriorityClass)):
+        missing["PriorityClass"] = name
+    return Findings(missing, refusal)
+
+
+def _apply_priority_class(spec: Manifest, classes: Mapping[str, PriorityClass]) -> str:
+    """Gives the class's name if it is missing."""
+    if name := spec.get("priorityClassName") or "":
+        if (chosen := _SYSTEM_CLASSES.get(name) or classes.get(name)) is None:
+            return str(name)
+    else:
+        defaults = (each for each in classes.values() if each.global_default)
+        chosen = min(defaults, key=lambda each: (each.value, each.name), default=PriorityClass(uid="", name=""))
+        if chosen.name and "priority" not in spec:
+            spec["priorityClassName"] = chosen.name
+    spec.setdefault("priority", chosen.value)
+    spec.setdefault("preemptionPolicy", "PreemptLowerPriority" if chosen.preempts else "Never")
+    return ""
+
+
+def _apply_limit_ranges(spec: Manifest, ranges: list[LimitRange]) -> str:
+    """Gives the refusal, if there is one. Of several ranges' defaults the API server takes any, and we the largest."""
+    defaults: dict[str, dict[str, int]] = {"limits": {}, "requests": {}}
+    for one in ranges:
+        limits = {name: amount for item in one.limits for name, amount in item.default_limits.items()}
+        requests = {name: amount for item in one.limits for name, amount in item.default_requests.items()}
+        for chosen, own in zip(defaults.values(), (limits, requests), strict=True):
+            chosen |= {name: max(amount, chosen.get(name, 0)) for name, amount in own.items()}
+    for container in containers(spec):
+        filled = {key: _spelt(chosen) | amounts(container, key) for key, chosen in defaults.items() if chosen}
+        container["resources"] = (container.get("resources") or {}) | filled
+    try:
+        check_limits(spec)
+        sizes = {
+            "Container": [(_units(each, "requests"), _units(each, "limits")) for each in containers(spec)],
+            "Pod": [(_of_whole_pod(spec, "requests"), _of_whole_pod(spec, "limits"))],
+        }
+    except Refusal as error:
+        return f"with the defaults of LimitRange {', '.join(one.name for one in ranges)}, {error}"
+    except QuantityError:  # it gets its own error when the view is made
+        return ""
+    for one in ranges:
+        faults = [
+            fault for item in one.limits for size in sizes.get(item.type, ()) for fault in out_of_bounds(item, *size)
+        ]
+        if faults:
+            return f"LimitRange {one.name}: {'; '.join(dict.fromkeys(faults))}"
+    return ""
+
+
+def out_of_bounds(bounds: Bounds, requests: Mapping[str, int], limits: Mapping[str, int]) -> Iterator[str]:
+    both = {"request": requests, "limit": limits}
+    for word, sign, edges, needed in (("minimum", -1, bounds.min, "request"), ("maximum", 1, bounds.max, "limit")):
+        for name, edge in edges.items():
+            rule = f"{word} {name} usage per {bounds.type} is {format_amount(name, edge)}"
+            beyond = [key for key, given in both.items() if sign * (given.get(name, edge) - edge) > 0]
+            if name not in both[needed]:
+                yield f"{rule}, but no {needed} is specified"
+            elif beyond:
+                key = needed if needed in beyond and bounds.type != "PersistentVolumeClaim" else beyond[0]
+                yield f"{rule}, but {key} is {format_amount(name, both[key][name])}"
+    for name, ratio in bounds.max_ratio.items():
+        rule = f"{name} max limit to request ratio per {bounds.type} is {ratio / 1000:g}"
+        if lacking := [key for key, given in both.items() if not given.get(name)]:
+            yield f"{rule}, but no {lacking[0]} is specified"
+        elif limits[name] * 1000 > ratio * requests[name]:
+            yield f"{rule}, but provided ratio is {limits[name] / requests[name]:g}"
+
+
+def _units(holder: Manifest, key: str) -> dict[str, int]:
+    return {name: to_units(name, amount) for name, amount in amounts(holder, key).items()}
+
+
+def _spelt(units: Mapping[str, int]) -> Manifest:
+    return {name: format_amount(name, amount) for name, amount in units.items()}
+
+
+def _of_whole_pod(spec: Manifest, key: str) -> dict[str, int]:
+    init = [(_units(each, key), each.get("restartPolicy") == "Always") for each in spec.get("initContainers") or ()]
+    return aggregate([_units(each, key) for each in spec.get("containers") or ()], init, {}) | _units(spec, key)
 
 
 def check_pod_update(old: Manifest, new: Manifest) -> None:
@@ -80,8 +161,11 @@ def check_limits(spec: Manifest) -> None:
         for name, request in amounts(holder, "requests").items():
             # A quantity that cannot be read gets its own error when the view is made.
             with suppress(QuantityError):
-                if name in limits and request != (limit := limits[name]) and to_milli(request) > to_milli(limit):
-                    cause = f"the request {request} is above the limit {limit}, which the API server refuses"
+                limit = (amounts(holder, "requests") | limits)[name]
+                excess = to_milli(request) - to_milli(limit) if request != limit else 0
+                if excess > 0 or (excess and ("/" in name or name.startswith("hugepages-"))):  # never overcommitted
+                    side = "above" if excess > 0 else "below"
+                    cause = f"the request {request} is {side} the limit {limit}, which the API server refuses"
                     raise invalid(f"{path}.resources.requests.{printable(name)}: {printable(cause, 200)}")
 
 
@@ -96,14 +180,12 @@ def default_requests(spec: Manifest) -> None:
         spec["resources"] = spec["resources"] | {"requests": unasked | amounts(spec, "requests")}
 
 
-def _apply_runtime_class(spec: Manifest, runtime: Manifest) -> None:
-    scheduling = runtime.get("scheduling", {})
-    spec.setdefault("overhead", runtime.get("overhead", {}).get("podFixed", {}))
-    for key, value in scheduling.get("nodeSelector", {}).items():
+def _apply_runtime_class(spec: Manifest, runtime: RuntimeClass) -> None:
+    spec.setdefault("overhead", _spelt(runtime.overhead))
+    for key, value in runtime.node_selector.items():
         if spec.setdefault("nodeSelector", {}).setdefault(key, value) != value:
-            name = printable(spec["runtimeClassName"])
-            raise invalid(f"spec.nodeSelector.{printable(key)}: conflicts with RuntimeClass {name}")
-    spec["tolerations"] = [*spec.get("tolerations", ()), *scheduling.get("tolerations", ())]
+            raise invalid(f"spec.nodeSelector.{printable(key)}: conflicts with RuntimeClass {printable(runtime.name)}")
+    spec["tolerations"] = [*spec.get("tolerations", ()), *map(dict, runtime.tolerations)]
 
 
 def _default_tolerations(spec: Manifest) -> None:

@@ -30,7 +30,7 @@ def no_such_path() -> Refusal:
     return Refusal(404, "NotFound", "the server could not find the requested resource")
 
 
-# Those that scheduling reads, and those that placelog writes or that make or admit pods.
+# Those that scheduling reads, and those that placelog writes.
 SERVED: dict[str, Kind] = BY_KIND | {
     each.kind: each
     for each in (
@@ -38,8 +38,6 @@ SERVED: dict[str, Kind] = BY_KIND | {
         Kind("Lease", "coordination.k8s.io", "v1", "leases"),
         Kind("ConfigMap", "", "v1", "configmaps"),
         Kind("Secret", "", "v1", "secrets"),
-        Kind("PriorityClass", "scheduling.k8s.io", "v1", "priorityclasses", namespaced=False),
-        Kind("RuntimeClass", "node.k8s.io", "v1", "runtimeclasses", namespaced=False),
     )
 }
 PODS, EVENTS = SERVED["Pod"], SERVED["Event"]

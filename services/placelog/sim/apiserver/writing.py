@@ -3,10 +3,13 @@
 import re
 import uuid
 from datetime import UTC, datetime
+from typing import cast
 
-from placelog.model.kinds import Kind
+import msgspec
+
+from placelog.model.kinds import Kind, read_view
 from placelog.runtime.clock import Clock
-from placelog.sim.apiserver.admission import Classes, admit_pod, check_pod_update
+from placelog.sim.apiserver.admission import V, admit_pod, check_pod_update
 from placelog.sim.apiserver.patches import merged
 from placelog.sim.apiserver.resizing import qos_class, resized
 from placelog.sim.apiserver.resources import EVENTS, PODS, SERVED, Manifest, Refusal, conflict, invalid, key_of
@@ -53,9 +56,16 @@ class Writer:
             store.remove(EVENTS, next(iter(store.objects[EVENTS])))
         return store.put(resource, key, manifest)
 
+    def named(self, kind: type[V], namespace: str = "") -> dict[str, V]:
+        stored = self._store.objects[SERVED[kind.__name__]].items()
+        own = {name: msgspec.json.encode(body) for (where, name), body in stored if where == namespace}
+        return {name: cast(V, read_view(kind.__name__, raw)) for name, raw in own.items()}
+
     def _admit(self, pod: Manifest) -> None:
-        for kind, name in admit_pod(pod, Classes(lambda kind: self._store.objects[SERVED[kind]].values())).items():
-            raise Refusal(403, "Forbidden", f"no {kind} with name {name} was found")
+        missing, refusal = admit_pod(pod, self)
+        for cause in [*(f"no {kind} with name {name} was found" for kind, name in missing.items()), refusal]:
+            if cause:
+                raise Refusal(403, "Forbidden", cause)
         pod["spec"].setdefault("schedulerName", "default-scheduler")
         pod["status"] = {"phase": "Pending", "qosClass": qos_class(pod["spec"])} | pod.get("status", {})
         if pod["spec"].get("schedulingGates"):

@@ -18,6 +18,7 @@ from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.model.workload_kinds import WorkloadKind
 from placelog.model.workloads import Namespace
+from placelog.sim.admission import RULE_KINDS
 from placelog.sim.importers import volumes
 from placelog.sim.importers.admission import Admission
 from placelog.sim.importers.budgets import budget_view
@@ -29,6 +30,7 @@ from placelog.sim.importers.kinds import READ_AS_THEY_ARE
 from placelog.sim.importers.manifest import Manifest
 from placelog.sim.importers.nodes import DEFAULT_PODS, add_nodes
 from placelog.sim.importers.recorded import not_replaced
+from placelog.sim.importers.releases import hold_back, releases_in
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Cluster:
     recorded_config: Config | None = None  # from placelog export --cluster-at
     unread: list[str] = field(default_factory=list)  # what was passed over and could change an answer
     autoscalers: list[Autoscaler] = field(default_factory=list)
+    release: Inventory = field(default_factory=Inventory)  # the workloads to be rolled out over these views
 
     @property
     def pods(self) -> list[Pod]:
@@ -69,18 +72,26 @@ def load_cluster(
     nodes: Sequence[str] = (),
     *,
     share_gpus: bool = False,
+    rolling: bool = False,
     workload_kinds: tuple[WorkloadKind, ...] = (),
 ) -> Cluster:
-    """`nodes` are descriptions such as 3x8cpu,32Gi, added to the nodes in the files."""
+    """`nodes` are descriptions such as 3x8cpu,32Gi, added to the nodes in the files.
+
+    If `rolling`, the workloads that change running pods are kept apart, as its `release`.
+    """
     inventory = read_files(paths, share_gpus=share_gpus, workload_kinds=workload_kinds)
     expand(inventory)
+    release = hold_back(inventory) if rolling else Inventory()
+    if not rolling:
+        inventory.note("Not rolled out, so their pods are as the files show them", releases_in(inventory))
     scale(inventory.of(*WORKLOADS), inventory.autoscalers)
     _make_uids_unique(inventory)
     made_up_cluster = not inventory.of("Node") and inventory.moment is None
     add_nodes(nodes, inventory)
     recorded = not_replaced(inventory.moment, inventory.objects)
     node_views = [*(view for view in recorded if isinstance(view, Node)), *_nodes(inventory)]
-    pods, refused = _pods(inventory, node_views)
+    admission = Admission(inventory, recorded)
+    pods = _pods(inventory, node_views, admission)
     recorded = not_replaced(inventory.moment, [*inventory.objects, *(("Pod", pod.key) for pod in pods)])
     pods = [*(view for view in recorded if isinstance(view, Pod)), *pods]
     by_namespace = defaultdict(list)
@@ -89,12 +100,14 @@ def load_cluster(
     views: list[AnyView] = [
         *namespace_views(inventory, {view.name for view in recorded if isinstance(view, Namespace)}),
         *node_views,
-        *(view for view in recorded if not isinstance(view, Node | Pod)),
+        *(view for view in recorded if not isinstance(view, Node | Pod) and view.kind not in RULE_KINDS),
+        *admission.rules,
         *volumes.storage_views(inventory, made_up_cluster=made_up_cluster),
         *(item.view() for item in inventory.of(*READ_AS_THEY_ARE)),
         *(budget_view(item, by_namespace[item.namespace]) for item in inventory.of("PodDisruptionBudget")),
         *pods,
     ]
+    views = admission.within_quotas(views)
     hosts = {view.reach.node for view in views if isinstance(view, ResourceSlice)}
     hosts -= {"", *(view.name for view in views if isinstance(view, Node))}
     inventory.note("No pod can reach the devices of nodes that the files do not hold", sorted(hosts))
@@ -102,13 +115,14 @@ def load_cluster(
     config = inventory.moment.config if inventory.moment else None
     return Cluster(
         views,
-        refused,
+        admission.refused,
         passed_over,
         inventory.notes,
         inventory.scheduler_config,
         config,
         inventory.unread,
         inventory.autoscalers,
+        release,
     )
 
 
@@ -156,21 +170,15 @@ def _arrivals(inventory: Inventory, nodes: list[Node]) -> list[Manifest]:
     return pods
 
 
-def _pods(inventory: Inventory, nodes: list[Node]) -> tuple[list[Pod], dict[str, str]]:
-    admission = Admission(inventory)
-    pods, refused = [], {}
+def _pods(inventory: Inventory, nodes: list[Node], admission: Admission) -> list[Pod]:
+    pods = []
     for manifest in _arrivals(inventory, nodes):
-        reason = admission.admit(manifest)
-        pod = cast(Pod, manifest.view())
-        if reason:
-            refused[pod.key] = reason
-        else:
+        if pod := admission.admit(manifest):
             volumes.add_ephemeral_claims(manifest, inventory)
             pods.append(pod)
     names = {node.name for node in nodes}
     astray = [pod.key for pod in pods if pod.node and pod.node not in names and not pod.finished]
     inventory.note("On nodes that the files do not hold, so taking no room", astray)
-    inventory.note("Assumed no overhead for RuntimeClasses not in the files", sorted(admission.missing_runtime_classes))
     newest_ms = max((pod.created_ms for pod in pods), default=0)
     dated = [pod if pod.created_ms else replace(pod, created_ms=newest_ms + n) for n, pod in enumerate(pods, 1)]
-    return sorted(dated, key=lambda pod: pod.created_ms), refused
+    return sorted(dated, key=lambda pod: pod.created_ms)

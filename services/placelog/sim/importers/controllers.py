@@ -2,7 +2,8 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import replace
 from itertools import count, islice
 from typing import cast
 
@@ -32,13 +33,15 @@ def _labels(manifest: Json) -> dict[str, str]:
 
 
 def _revision(workload: Manifest) -> str:
-    """Stands in for the controllers' hash of the template. Only its being one per workload matters."""
-    return hashlib.sha256(f"{workload.kind} {workload.key}".encode()).hexdigest()[:10]
+    """Stands in for the controllers' hash of the template. A rollout puts another in the status."""
+    own = hashlib.sha256(f"{workload.kind} {workload.key}".encode()).hexdigest()[:10]
+    return str(workload.status.get("updateRevision") or own)
 
 
 class Controllers:
-    def __init__(self, inventory: Inventory, nodes: list[Node]) -> None:
-        self._inventory = inventory
+    def __init__(self, inventory: Inventory, nodes: list[Node], taken: Container[str] = ()) -> None:
+        """`taken` are the keys of pods that exist outside the inventory."""
+        self._inventory, self._taken = inventory, taken
         self._nodes = nodes
         self._room = MAX_PODS
         # Owners are known by name, not UID, so that a manifest can stand in for a dumped workload.
@@ -68,6 +71,9 @@ class Controllers:
         }.get(workload.kind, self._replica_set)
         return list(expand(workload))
 
+    def has_pods(self, workload: Manifest) -> bool:
+        return any(map(self._active, (workload, *self._children(workload, "ReplicaSet"))))
+
     def _children(self, workload: Manifest, kind: str) -> list[Manifest]:
         return [item for item in self._owned[workload.namespace, workload.kind, workload.name] if item.kind == kind]
 
@@ -85,6 +91,7 @@ class Controllers:
         if f"{workload.namespace}/{stem}" in self._stateful:
             stem = f"{stem}-{workload.kind.lower()}"
         names = (f"{stem}-{suffix}" for suffix in suffixes)
+        names = (name for name in names if f"{workload.namespace}/{name}" not in self._taken)
         return (name for name in names if not self._inventory.find("Pod", name, workload.namespace))
 
     def _numbered_names(self, workload: Manifest) -> Iterator[str]:
@@ -183,6 +190,7 @@ class Controllers:
             yield self._create(workload, name, labels | indexed)
 
     def _daemon_set(self, workload: Manifest) -> Iterator[Manifest]:
+        given, workload = workload, replace(workload, body=private_copy(workload.body))
         spec = workload.spec["template"]["spec"]
         network = {"NoSchedule": ("network-unavailable",)} if spec.get("hostNetwork") else {}
         spec["tolerations"] = spec.get("tolerations", []) + [
@@ -193,7 +201,7 @@ class Controllers:
         sample = cast(Pod, _from_template(workload, workload.name, {}, workload.reference()).view())
         eligible = [node.name for node in self._nodes if _runs_on(sample, node)]
         if not eligible:
-            self.without_nodes.append(workload)
+            self.without_nodes.append(given)
         served = {daemon_node(pod) for pod in self._active(workload)}
         bare = [node for node in eligible if node not in served]
         self._reserve(workload, len(bare), "template")

@@ -47,6 +47,7 @@ class Inventory:
     scheduler_config: Cursor | None = None
     moment: ClusterMoment | None = None
     replaced: list[Manifest] = field(default_factory=list)
+    first: dict[tuple[str, str], Manifest] = field(default_factory=dict)  # definition, of those that were replaced
     share_gpus: bool = False  # whether made-up nodes and pods are written for the GPU-sharing device plugin
     unread: list[str] = field(default_factory=list)  # a sentence for each thing passed over that could change an answer
     custom: dict[tuple[str, str, str], Custom] = field(default_factory=dict)  # by group, kind and key; see `expand`
@@ -64,6 +65,7 @@ class Inventory:
         """As with kubectl apply, a later object of the same name replaces the earlier and keeps its UID."""
         if earlier := self.objects.get((manifest.kind, manifest.key)):
             self.replaced.append(manifest)
+            self.first.setdefault((manifest.kind, manifest.key), earlier)
             if not manifest.stored:
                 manifest.meta["uid"] = earlier.meta["uid"]
         self.objects[manifest.kind, manifest.key] = manifest

@@ -17,6 +17,7 @@ from placelog.inputs.shapes import (
     list_of,
     map_of,
     nearest,
+    one_of,
     open_record,
     record,
     unknown,
@@ -81,16 +82,34 @@ def _workload(selector: Shape = _SELECTOR, **keys: Shape) -> Shape:
     return _object("spec", spec=spec, status=status)
 
 
+_STRATEGY = open_record(type=TEXT, rollingUpdate=record(maxSurge=ANY, maxUnavailable=ANY, partition=integer()))
+_BOUNDS = record(
+    "type", type=TEXT, **dict.fromkeys(("min", "max", "default", "defaultRequest", "maxLimitRequestRatio"), _AMOUNTS)
+)
+_SCOPE = one_of(
+    *("Terminating", "NotTerminating", "BestEffort", "NotBestEffort"),
+    *("PriorityClass", "CrossNamespacePodAffinity", "VolumeAttributesClass"),
+)
+_SCOPE_NEED = record("scopeName", "operator", scopeName=_SCOPE, operator=TEXT, values=list_of(TEXT))
 _CLAIM_TEMPLATE = open_record("metadata", "spec", **(_CLAIM | {"metadata": _META | {"required": ["name"]}}))
 _SHAPES = dict.fromkeys(BY_KIND, _object()) | {
     "Pod": _object("spec", spec=_POD_SPEC),
     "Node": _object(status=open_record(capacity=_AMOUNTS, allocatable=_AMOUNTS)),
     "PersistentVolumeClaim": _object(**_CLAIM),
     "ReplicationController": _workload(_LABELS),
-    **dict.fromkeys(("Deployment", "ReplicaSet", "DaemonSet"), _workload()),
-    "StatefulSet": _workload(ordinals=open_record(start=integer()), volumeClaimTemplates=list_of(_CLAIM_TEMPLATE)),
+    "ReplicaSet": _workload(),
+    "Deployment": _workload(strategy=_STRATEGY, paused=BOOLEAN),
+    "DaemonSet": _workload(updateStrategy=_STRATEGY),
+    "StatefulSet": _workload(
+        updateStrategy=_STRATEGY, ordinals=open_record(start=integer()), volumeClaimTemplates=list_of(_CLAIM_TEMPLATE)
+    ),
     "Job": _workload(parallelism=integer(), completions=integer(), suspend=BOOLEAN, completionMode=TEXT),
     "PriorityClass": _object(value=_INT32, globalDefault=BOOLEAN, preemptionPolicy=NAME),
+    "LimitRange": _object(spec=record(limits=list_of(_BOUNDS))),
+    "ResourceQuota": _object(
+        spec=record(hard=_AMOUNTS, scopes=list_of(_SCOPE), scopeSelector=record(matchExpressions=list_of(_SCOPE_NEED))),
+        status=open_record(used=_AMOUNTS),
+    ),
     "RuntimeClass": _object(
         overhead=open_record(podFixed=_AMOUNTS), scheduling=open_record(nodeSelector=_LABELS, tolerations=_MAPPINGS)
     ),
@@ -103,6 +122,7 @@ CLUSTER_SCOPED = frozenset(kind for kind in KINDS if not SERVED[kind].namespaced
 READ_AS_THEY_ARE = BY_KIND.keys() - {
     *("Pod", "Node", "Namespace", "PodDisruptionBudget"),
     *("StorageClass", "PersistentVolume", "PersistentVolumeClaim"),
+    *("PriorityClass", "RuntimeClass", "LimitRange", "ResourceQuota"),
 }
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")

@@ -129,10 +129,12 @@ def private_copy(value: Any) -> Any:
         return [private_copy(item) for item in value if item is not None]
     if type(value) is not dict:
         return value
-    copy = {}
+    copy: Json = {}
     for key, item in value.items():
         if key in _TEXT_MAPS and type(item) is dict:
             copy[key] = {name: "" if text is None else private_copy(text) for name, text in item.items()}
-        elif item is not None and not (key in _DROPPED and type(item) is list):
+        elif key in _DROPPED and type(item) is list:
+            copy[key] = []  # that there were some tells a template that cannot be compared
+        elif item is not None:
             copy[key] = private_copy(item) if type(item) in (dict, list) else item
     return copy

@@ -37,11 +37,14 @@ class Objects(Inventory):
 
     def add(self, manifest: Manifest) -> None:
         """A name that is used again gets another UID."""
-        key = manifest.kind, manifest.key
-        if self.lives[key]:
-            manifest.meta["uid"] = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{key} {self.lives[key]}"))
-        self.lives[key] += 1
-        self.objects[key] = manifest
+        self.give_uid(manifest)
+        self.lives[manifest.kind, manifest.key] += 1
+        self.objects[manifest.kind, manifest.key] = manifest
+
+    def give_uid(self, manifest: Manifest) -> None:
+        """The one that it will have when it is added."""
+        if lives := self.lives[key := (manifest.kind, manifest.key)]:
+            manifest.meta["uid"] = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{key} {lives}"))
 
     def adopt(self, manifest: Manifest) -> None:
         """Add an object that a user wrote. People copy a dumped object and change only its name, not its UID."""

@@ -14,7 +14,7 @@ _MAX_MESSAGE_CHARS = 1000
 
 class Event(Struct, frozen=True, omit_defaults=True):
     step: int
-    action: str  # create, patch, delete, done, placed, pending or preempted
+    action: str  # create, patch, delete, done, placed, pending, preempted, refused or stuck
     kind: str = ""
     name: str = ""  # NAMESPACE/NAME
     node: str = ""

@@ -35,6 +35,7 @@ class Run:
         self._timeline: list[Event] = []
         self._verdicts: list[Verdict] = []
         self._cautions: list[str] = []
+        self._stuck: list[str] = []  # why rollouts are
         self._messages: dict[str, str] = {}  # by UID, why a pod is pending
         self._preempted: list[Standing] = []
         self._notes = list(scheduler.notes)
@@ -84,6 +85,7 @@ class Run:
         met = sum(verdict.met for verdict in self._verdicts)
         counts = Counts(len(placements), len(pending), len(preempted), met, len(self._verdicts) - met)
         notes = [*self._notes, *objects.notes, *self._cautions, *objects.unread, *self._operators.notes]
+        notes += [f"T{cause[1:]}" for cause in self._stuck]
         return Result(
             phase, message, self._step, counts, self._verdicts, placements, pending, preempted, self._timeline, notes
         )
@@ -110,9 +112,21 @@ class Run:
             self._operators.reconcile()
             changed = self._world.reconcile()
             self._cautions = self._cautions or devices.cautions(self._scheduler.state)
-            if not self._schedule() and not changed:
+            changed |= self._world.advance_rollouts()
+            changed |= self._schedule()
+            while self._world.advance_rollouts():
+                changed = self._schedule() or True
+            if not changed:
+                self._report_stuck()
                 return
         raise BadInput(f"step {self._step} never settles: pods are created and removed again and again")
+
+    def _report_stuck(self) -> None:
+        stuck = self._world.rollouts.stuck()
+        for workload, cause in stuck:
+            if cause not in self._stuck:
+                self._report("stuck", workload, cause)
+        self._stuck = [cause for _, cause in stuck]
 
     def _schedule(self) -> bool:
         """Says whether any pod was placed or preempted."""
@@ -159,4 +173,5 @@ class Run:
                 yield Standing(pod, "Placed", self._labels(pod.node))
             elif not pod.finished:
                 yield Standing(pod, "Pending", {}, self._messages.get(pod.uid, ""))
+        yield from (Standing(pod, "Pending", {}, refusal) for pod, refusal in self._world.refused.values())
         yield from self._preempted

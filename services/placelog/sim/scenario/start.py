@@ -11,6 +11,7 @@ from placelog.sim.importers.custom.stand_ins import stand_ins
 from placelog.sim.importers.files import Inventory, read_files, take_document
 from placelog.sim.importers.manifest import private_copy
 from placelog.sim.importers.nodes import add_nodes
+from placelog.sim.importers.releases import releases_in
 from placelog.sim.scenario.objects import Objects
 
 
@@ -29,6 +30,7 @@ def load_start(
     if inventory.scheduler_config is not None:
         inventory.notes.append("The schedulerConfig in the starting state is not used")
     add_nodes(nodes, inventory)
+    inventory.note("Not rolled out, as only a step's patch is", releases_in(inventory))
     stand_ins(inventory)  # so that a fault shows before any run
     return inventory
 

@@ -6,7 +6,9 @@ from typing import cast
 
 from msgspec.structs import replace
 
+from placelog.engine import State
 from placelog.inputs.documents import Cursor
+from placelog.model.admission import ResourceQuota
 from placelog.model.decisions import Decision
 from placelog.model.devices import ResourceClaim, ResourceClaimTemplate
 from placelog.model.facts import Delete, Upsert
@@ -14,29 +16,30 @@ from placelog.model.kinds import AnyView
 from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.model.storage import PersistentVolumeClaim
+from placelog.sim.admission import RULE_KINDS, Admitted, admit_manifest, object_refusal, over_quota
 from placelog.sim.importers import volumes
-from placelog.sim.importers.admission import Admission
+from placelog.sim.importers.admission import is_running, unseen_use
 from placelog.sim.importers.budgets import budget_view
 from placelog.sim.importers.cluster import namespace_views
 from placelog.sim.importers.controllers import WORKLOADS, Controllers, daemon_node
 from placelog.sim.importers.kinds import READ_AS_THEY_ARE
-from placelog.sim.importers.manifest import Manifest, private_copy
+from placelog.sim.importers.manifest import Manifest
 from placelog.sim.importers.nodes import DEFAULT_PODS
 from placelog.sim.scenario import controllers
 from placelog.sim.scenario.claims import Claims
 from placelog.sim.scenario.controllers import CLAIM, VOLUME
 from placelog.sim.scenario.objects import Objects, owner_of
+from placelog.sim.scenario.rollouts import Rollouts
 from placelog.sim.scenario.scheduler import Scheduler
 
 MAX_PODS = 50_000  # created in one run
-_ROLLED_OUT = ("Deployment", "StatefulSet", "DaemonSet")
 
 
 class World:
     """`report` is told the action, the object and the cause of each thing that a controller does."""
 
     def __init__(self, objects: Objects, scheduler: Scheduler, report: Callable[[str, Manifest, str], None]) -> None:
-        self.objects, self._scheduler, self._report = objects, scheduler, report
+        self.objects, self._scheduler, self.report = objects, scheduler, report
         self.pods: dict[str, Pod] = {}  # by key, oldest first
         self.nodes: dict[str, Node] = {}
         self.next_eviction_ms: int | None = None
@@ -44,7 +47,11 @@ class World:
         self._read: dict[tuple[str, str], tuple[Manifest, AnyView]] = {}
         self._evictions = controllers.TaintEvictions()
         self._claims = Claims()
-        self._room = MAX_PODS
+        self.room = MAX_PODS
+        self.refused: dict[str, tuple[Pod, str]] = {}  # by key, with the reason; a controller tries its pod again
+        self._reported: dict[str, str] = {}  # by the key of a refused pod, the reason that was last reported
+        self._unseen = unseen_use(objects)
+        self.rollouts = Rollouts(self)
 
     def patch(self, old: Manifest, operation: Cursor) -> None:
         new, template_changed = self.objects.patch(old, operation)
@@ -59,9 +66,7 @@ class World:
 
     def roll(self, workload: Manifest) -> None:
         """Its template has changed."""
-        if workload.kind in _ROLLED_OUT:
-            for pod in controllers.pods_by_workload(self.objects, self.pods).get((workload.kind, workload.key), ()):
-                self._remove_pod(pod, f"the template of {workload} changed")
+        self.rollouts.begin(workload)
 
     def delete(self, manifest: Manifest, *, orphan: bool = False) -> None:
         if manifest.kind == "Namespace":
@@ -78,7 +83,7 @@ class World:
                 if other.kind == "Pod" and other.key in self.pods:
                     self._put(replace(self.pods[other.key], owner=None))
             elif not orphan or manifest.kind not in WORKLOADS:
-                self._report("delete", other, f"{manifest} was deleted")
+                self.report("delete", other, f"{manifest} was deleted")
                 if other.kind == "Pod":
                     self._remove(other)
                 else:
@@ -86,13 +91,28 @@ class World:
 
     def reconcile(self) -> bool:
         """Says whether any pod came or went."""
-        before = self._room, len(self.pods)
+        before = self.room, len(self.pods)
         self.nodes = {item.name: cast(Node, self._view(item)) for item in self.objects.of("Node")}
+        if any(item.kind in RULE_KINDS for item in (*self.objects.objects.values(), *self._others.values())):
+            self.tell_of_others()
         self._run_workloads()
         self._evict_for_taints()
         self._generate_claims()
         self.tell_of_others()
-        return before != (self._room, len(self.pods))
+        return before != (self.room, len(self.pods))
+
+    @property
+    def state(self) -> State:
+        return self._scheduler.state
+
+    def advance_rollouts(self) -> bool:
+        """Says whether any did anything."""
+        others = len(self.objects.objects) - len(self.pods)
+        acted = self.rollouts.advance()
+        self._generate_claims()
+        if others != len(self.objects.objects) - len(self.pods) or self.rollouts.has_claims:
+            self.tell_of_others()
+        return acted
 
     def carry_out(self, decision: Decision) -> None:
         for victim in decision.victims:
@@ -116,8 +136,14 @@ class World:
         for uid, view in self._others.items():
             if uid not in views:
                 self._scheduler.tell(Delete(view.kind, uid, view.name, view.namespace))
-        for uid, view in views.items():
-            if self._others.get(uid) != view:
+        for uid, view in list(views.items()):
+            if self._others.get(uid) == view:
+                continue
+            written = self.objects.objects.get((view.kind, view.key)) if uid not in self._others else None
+            if written and not written.stored and (refusal := object_refusal(self.state, view)):
+                self.objects.notes += [refusal] if refusal not in self.objects.notes else []
+                del views[uid]
+            else:
                 self._scheduler.tell(Upsert(view))
         self._others = views
 
@@ -125,6 +151,9 @@ class World:
         objects = self.objects
         yield from namespace_views(objects, set())
         yield from self.nodes.values()
+        for rule in map(self._view, objects.of(*RULE_KINDS)):
+            is_quota = isinstance(rule, ResourceQuota)
+            yield replace(rule, used={}, unseen=self._unseen.get(rule.key, {})) if is_quota else rule
         stated = list(map(self._view, objects.of(*READ_AS_THEY_ARE)))
         yield from (view for view in stated if not isinstance(view, ResourceClaim))
         yield from self._claims.views((view for view in stated if isinstance(view, ResourceClaim)), self.pods.values())
@@ -151,39 +180,69 @@ class World:
 
     def _run_workloads(self) -> None:
         """Pods arrive as in `simulate`: in the order of their manifests, but DaemonSets first."""
-        objects, admission = self.objects, Admission(self.objects)
+        objects = self.objects
+        self.refused = {key: one for key, one in self.refused.items() if one[0].owner is None}
         items = sorted(objects.of("Pod", *WORKLOADS), key=lambda item: item.kind != "DaemonSet")
         owned = controllers.pods_by_workload(objects, self.pods)
         workloads = [item for item in items if item.kind != "Pod" and "template" in item.spec]
         for item in workloads:
-            own = owned.get((item.kind, item.key), [])
-            if controllers.wanted_pods(item) - len(own) > self._room:
+            if controllers.wanted_pods(item) - len(owned.get((item.kind, item.key), [])) > self.room:
                 raise item.at.error(f"{item} takes the run past its limit of {MAX_PODS:,} pods")
-            for pod in controllers.surplus(item, own):
-                self._remove_pod(pod, f"{item} no longer wants it")
+        rolling = self.rollouts.plan(workloads, owned)
+        for item in workloads:
+            for pod in (
+                ()
+                if (item.kind, item.key) in rolling
+                else controllers.surplus(item, owned.get((item.kind, item.key), []))
+            ):
+                self.remove_pod(pod, f"{item} no longer wants it")
+        if any(item.kind == "ResourceQuota" for item in self._others.values()):  # it counts all that already run
+            items.sort(key=lambda item: item.kind != "Pod" or not is_running(item))
         expanding = Controllers(objects, list(self.nodes.values()))
         for item in items:
             if item.kind == "Pod":
                 if item.key not in self.pods and objects.objects.get(("Pod", item.key)) is item:
-                    self._admit(item, admission)
-            elif "template" in item.spec:
-                template = private_copy(item.spec["template"])  # a DaemonSet's is added to at each call
+                    self.create(item, self.admitted(item))
+            elif "template" in item.spec and (item.kind, item.key) not in rolling and self._was_admitted(item):
                 for made in expanding.pods_of(item):
-                    self._report("create", made, f"by {item}")
-                    self._admit(made, admission)
-                item.spec["template"] = template
+                    self.create(made, self.admitted(made), item)
 
-    def _admit(self, manifest: Manifest, admission: Admission) -> None:
-        self._room -= 1
-        if self._room < 0:
+    def _was_admitted(self, workload: Manifest) -> bool:
+        if workload.meta["uid"] in self._others or not self.state.cluster.objects.named(
+            ResourceQuota, workload.namespace
+        ):
+            return True
+        return not object_refusal(self.state, self._view(workload))
+
+    def admitted(self, manifest: Manifest) -> Admitted:
+        admitted = admit_manifest(self.state, manifest)
+        if admitted.lacks_class and not admitted.pod.node:
+            raise manifest.at.error(f"{manifest}: {admitted.refusal}")
+        self.objects.unread += [doubt for doubt in admitted.doubts if doubt not in self.objects.unread]
+        return admitted
+
+    def create(self, manifest: Manifest, admitted: Admitted, by: Manifest | None = None) -> str:
+        """The manifest is among the objects already, and leaves them if it is refused. Gives the refusal."""
+        pod, profiles = admitted.pod, self._scheduler.config.profiles
+        exempt = by is None and is_running(manifest)
+        if refusal := "" if exempt else admitted.refusal or over_quota(self.state, pod):
+            del self.objects.objects["Pod", pod.key]
+            self.objects.lives["Pod", pod.key] -= 1
+            if self._reported.get(pod.key) != refusal:
+                self.report("refused", manifest, refusal)
+            self.refused[pod.key], self._reported[pod.key] = (pod, refusal), refusal
+            return refusal
+        self.room -= 1
+        if self.room < 0:
             raise manifest.at.error(f"{manifest} takes the run past its limit of {MAX_PODS:,} pods")
-        if refusal := admission.admit(manifest):
-            raise manifest.at.error(f"{manifest}: {refusal}")
+        if by is not None:
+            self.report("create", manifest, f"by {by}")
+        self.refused.pop(pod.key, None)
         volumes.add_ephemeral_claims(manifest, self.objects)
-        pod, profiles = cast(Pod, manifest.view()), self._scheduler.config.profiles
         if not pod.node and all(profile.scheduler_name != pod.spec.scheduler_name for profile in profiles):
             pod = replace(pod, spec=replace(pod.spec, scheduler_name=profiles[0].scheduler_name))
         self._put(replace(pod, created_ms=pod.created_ms or self._scheduler.now_ms))
+        return ""
 
     def _generate_claims(self) -> None:
         of = self.objects.of
@@ -198,7 +257,7 @@ class World:
         deadlines = self._evictions.deadlines(self.objects, self.pods, self.nodes, now_ms)
         for due_ms, pod, taint in deadlines:
             if due_ms <= now_ms:
-                self._remove_pod(pod, f"evicted by the taint {taint} of {pod.node}")
+                self.remove_pod(pod, f"evicted by the taint {taint} of {pod.node}")
         self.next_eviction_ms = min((due_ms for due_ms, _, _ in deadlines if due_ms > now_ms), default=None)
 
     def _dependents(self, manifest: Manifest) -> list[Manifest]:
@@ -223,10 +282,10 @@ class World:
         sets = dict.fromkeys(owner_of(objects["Pod", pod.key]) for pod in pods_owned)
         return [*found, *(objects["Pod", pod.key] for pod in pods_owned), *(objects[s] for s in sets if s in objects)]
 
-    def _remove_pod(self, pod: Pod, cause: str) -> None:
+    def remove_pod(self, pod: Pod, cause: str) -> None:
         if pod.key in self.pods:
             manifest = self.objects.objects["Pod", pod.key]
-            self._report("delete", manifest, cause)
+            self.report("delete", manifest, cause)
             self._remove(manifest)
 
     def _remove(self, manifest: Manifest) -> None:

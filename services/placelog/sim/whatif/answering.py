@@ -13,6 +13,7 @@ from placelog.sim import devices
 from placelog.sim.whatif.answers import Answer, Answers, Base
 from placelog.sim.whatif.changes import apply_changes, use_config
 from placelog.sim.whatif.forks import Check, OutOfTime, no_limit
+from placelog.sim.whatif.manifests import conclude
 from placelog.sim.whatif.questions import QUESTIONS
 from placelog.sim.whatif.request import MAX_ROWS, kind_of
 from placelog.sim.whatif.world import Origin, World
@@ -53,6 +54,7 @@ def _answer_one(shared: World, question: Cursor) -> Answer:
         world = shared.fork()
         apply_changes(world, question["changes"])
         load_plugins(world.state.config)
+        conclude(world, hurry=kind == "scale_up")
         found = QUESTIONS[kind](world, question[kind])
         found.notes = world.notes
         _doubt_devices(world, found)

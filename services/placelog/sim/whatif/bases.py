@@ -17,6 +17,7 @@ from placelog.query.states import KEPT, States
 from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput, Damaged, NotFound
 from placelog.sim.importers.cluster import load_cluster
+from placelog.sim.simulate import settle
 from placelog.sim.whatif.world import Origin
 
 
@@ -29,19 +30,20 @@ def from_files(paths: Sequence[str | Path], nodes: Sequence[str] = (), config_pa
     """The cluster as `simulate` leaves it: the files' pending pods are placed where they fit."""
     config = trusted_config(config_path)
     shares = config is not None and any(profile.gpus for profile in config.profiles)
-    cluster = load_cluster(paths, nodes, share_gpus=shares, workload_kinds=workload_kinds_of(config_path))
+    cluster = load_cluster(paths, nodes, share_gpus=shares, rolling=True, workload_kinds=workload_kinds_of(config_path))
     if config is None and cluster.scheduler_config is not None:
         config = read_config(cluster.scheduler_config, "KubeSchedulerConfiguration").require_honoured()
     sandbox = Sandbox(load_plugins(config or cluster.recorded_config or Config()), cluster.views)
-    notes = list(cluster.notes)
+    simulation, state = settle(cluster, sandbox)
+    cluster, notes = simulation.cluster, list(simulation.cluster.notes)
     if cluster.passed_over:
         notes.append("Passed over: " + ", ".join(f"{count} {kind}" for kind, count in cluster.passed_over.items()))
-    if placed := len(sandbox.settle().placements):
+    if placed := len(simulation.settled.placements):
         notes.append(f"The base is the files with {placed:,} pending pod(s) placed, as by placelog simulate")
     if cluster.refused:
         pod, reason = next(iter(cluster.refused.items()))
         notes.append(f"The base lacks {len(cluster.refused):,} pod(s), such as {pod}: {reason}")
-    return Origin(sandbox.state, recorded=False, notes=notes, unread=cluster.unread, autoscalers=cluster.autoscalers)
+    return Origin(state, recorded=False, notes=notes, unread=cluster.unread, autoscalers=cluster.autoscalers)
 
 
 def refuse_base(request: Cursor) -> None:

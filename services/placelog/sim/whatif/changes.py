@@ -57,7 +57,7 @@ def _cordon(closed: bool) -> Callable[[World, Cursor], None]:
 
 
 def _apply(world: World, at: Cursor) -> None:
-    manifests.add_pods(world, manifests.prepare(world, at))
+    manifests.apply(world, manifests.inventory_of(at))
 
 
 def _remove_pods(world: World, at: Cursor) -> None:

@@ -1,10 +1,7 @@
-"""Whether manifests fit: they are applied to the fork, and all of their pods must be placed."""
+"""Whether manifests fit: they are applied to the fork, their rollouts end, and all of their pods are placed."""
 
-from msgspec.structs import replace
-
+from placelog.engine import Settled
 from placelog.inputs.documents import Cursor
-from placelog.model.pod import Pod
-from placelog.model.selectors import NodeAffinity, NodeTerm, Requirement
 from placelog.query.words import count
 from placelog.sim.whatif import manifests, rows
 from placelog.sim.whatif.answers import Answer
@@ -12,28 +9,36 @@ from placelog.sim.whatif.world import World
 
 
 def fit(world: World, at: Cursor) -> Answer:
-    applied = manifests.prepare(world, at)
-    if not applied.pods and not applied.refused and not world.unread:
+    release, state = manifests.prepare(world, manifests.inventory_of(at), unbind=True), world.state
+    if not world.unread and not any(one.held or one.old or one.current for one in release.rollouts):
         raise at.error("the manifests create no pod")
-    applied.pods = [_unbound(pod) for pod in applied.pods]
-    manifests.add_pods(world, applied)
-    settled, uids = world.sandbox.settle(world.check), {pod.uid for pod in applied.pods}
-    placed, victims = rows.placements(world, settled, uids), rows.preempted(settled, uids)
-    pending = rows.waiting(world, [pod for pod in applied.pods if pod.uid in world.state.queue.waiting])
-    pending += rows.refused((pod, "it would be preempted") for pod in applied.pods if not world.state.pods.get(pod.uid))
-    pending += rows.refused(applied.refused)
-    total = len(placed) + len(pending)
-    summary = f"It {'does not fit' if pending else 'fits'}: {len(placed):,} of {count(total, 'pod')} placed"
-    summary += f", by preempting {count(len(victims), 'pod')}." if victims else "."
-    return Answer(kind="fit", ok=not pending, summary=summary, placements=placed, pending=pending, preempted=victims)
-
-
-def _unbound(pod: Pod) -> Pod:
-    """A pod with a nodeName passes no scheduler, but whether it fits there is still the question."""
-    pod = replace(pod, terminating=False, nominated_node="", gpus=())
-    if not pod.node:
-        return pod
-    own, here = pod.spec.node_affinity, Requirement("metadata.name", "In", (pod.node,))
-    terms = own.required if own and own.required else (NodeTerm(),)  # the kubelet checks these
-    pin = NodeAffinity(tuple(replace(term, fields=(*term.fields, here)) for term in terms))
-    return replace(pod, node="", spec=replace(pod.spec, node_affinity=pin))
+    release.run(world)
+    release.resume(world)
+    settled, pods = Settled(decisions=release.decisions), release.pods()
+    uids = {pod.uid for pod in pods}
+    placed = rows.placements(world, settled, uids)
+    victims = rows.preempted(settled, uids | {pod.uid for pod in release.removed})
+    unplaced = [pod for pod in pods if not state.resident(pod.uid)]
+    pending = rows.waiting(world, [pod for pod in unplaced if pod.uid in state.queue.waiting])
+    pending += rows.refused(
+        (pod, "it waits for another scheduler" if state.pods.get(pod.uid) else "it would be preempted")
+        for pod in unplaced
+        if pod.uid not in state.queue.waiting
+    )
+    pending += rows.refused(release.uncreated())
+    causes = [*release.refused_objects, *release.stuck(world)]
+    ok, staying = not pending and not causes, len(pods) - len(placed) - len(unplaced)
+    verdict = "It fits" if ok else "Cannot tell" if release.lacks_class else "It does not fit"
+    summary = f"{verdict}: {len(placed):,} of {count(len(placed) + len(pending), 'pod')} placed"
+    summary += f", by preempting {count(len(victims), 'pod')}" * bool(victims)
+    summary += f", and {staying:,} left running" * bool(staying)
+    world.notes += [f"T{cause[1:]}" for cause in causes[1:]]
+    return Answer(
+        kind="fit",
+        ok=ok,
+        complete=not release.lacks_class,
+        summary="; ".join((summary, *causes[:1])) + ".",
+        placements=placed,
+        pending=pending,
+        preempted=victims,
+    )

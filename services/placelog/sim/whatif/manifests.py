@@ -1,46 +1,45 @@
 """Applying manifests to a fork, as kubectl apply and the controllers would."""
 
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import cast
 
 from msgspec.structs import replace
 
-from placelog.engine import Sandbox, State
+from placelog.engine import State
 from placelog.inputs.documents import Cursor, parse_documents
-from placelog.model.facts import Delete, Upsert
+from placelog.model.admission import ResourceQuota
+from placelog.model.controllers import ReplicaSet
+from placelog.model.facts import Upsert
 from placelog.model.kinds import READABLE_KINDS, AnyView
 from placelog.model.node import Node
-from placelog.model.pod import Pod
 from placelog.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from placelog.model.workloads import Namespace
 from placelog.runtime.errors import BadInput
+from placelog.sim.admission import RULE_KINDS
 from placelog.sim.importers import volumes
-from placelog.sim.importers.admission import Admission
 from placelog.sim.importers.budgets import budget_view
-from placelog.sim.importers.controllers import WORKLOADS, Controllers
-from placelog.sim.importers.custom.autoscalers import scale
+from placelog.sim.importers.controllers import WORKLOADS
 from placelog.sim.importers.custom.stand_ins import expand
 from placelog.sim.importers.files import UNREAD, Inventory, cursor_at, take_document
 from placelog.sim.importers.manifest import Json, Manifest, made, private_copy
 from placelog.sim.importers.nodes import DEFAULT_PODS
 from placelog.sim.whatif import operators
-from placelog.sim.whatif.forks import Check, no_limit, warm
-from placelog.sim.whatif.request import MAX_NEW_PODS
-from placelog.sim.whatif.world import World
+from placelog.sim.whatif.forks import no_limit
+from placelog.sim.whatif.planning import Planner
+from placelog.sim.whatif.release import Release
+from placelog.sim.whatif.world import Origin, World
 
 _CLAIM = "PersistentVolumeClaim"
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"  # it repeats env values
-_PLAIN = READABLE_KINDS - {"Pod", "Node", "PodDisruptionBudget", "StorageClass", "PersistentVolume", _CLAIM}
-
-
-@dataclass
-class Applied:
-    """The objects other than pods are in the fork already. The pods are the caller's to add."""
-
-    pods: list[Pod] = field(default_factory=list)
-    refused: list[tuple[Pod, str]] = field(default_factory=list)  # by the API server
-    replaces: list[Pod] = field(default_factory=list)  # the present pods of the same workloads and names
+_PLAIN = READABLE_KINDS - {
+    "Pod",
+    "Node",
+    "PodDisruptionBudget",
+    "StorageClass",
+    "PersistentVolume",
+    _CLAIM,
+    *RULE_KINDS,
+}
 
 
 def inventory_of(at: Cursor) -> Inventory:
@@ -62,97 +61,70 @@ def node_view(manifest: Manifest) -> Node:
     return cast(Node, manifest.view())
 
 
-def prepare(world: World, at: Cursor, *, one_replica: bool = False) -> Applied:
-    sandbox = world.sandbox
-    state, inventory, applied = sandbox.state, inventory_of(at), Applied()
+def apply(world: World, inventory: Inventory) -> Release:
+    """A rollout runs to its end. One that gets stuck may go on after later changes; see `conclude`."""
+    release = prepare(world, inventory)
+    release.run(world)
+    world.releases.append(release)
+    return release
+
+
+def conclude(world: World, *, hurry: bool = False) -> None:
+    """Call it after the last change. `hurry` is for a question that would find room for the pods that wait."""
+    releases, world.releases = world.releases, []
+    for release in releases:
+        if release.stuck(world):
+            release = release.copy()
+            release.resume(world)
+            world.notes += [f"T{cause[1:]}" for cause in release.stuck(world)]
+            if hurry:
+                release.hurry(world)
+        world.decisions += release.decisions
+        world.refused += release.uncreated()
+        world.unread += release.refused_objects
+
+
+def prepare(world: World, inventory: Inventory, *, one_replica: bool = False, unbind: bool = False) -> Release:
+    """The objects other than pods go into the fork, and the release is the caller's to run."""
+    sandbox, state, release = world.sandbox, world.state, Release()
     for manifest in inventory.of("Node"):
-        _put(sandbox, node_view(manifest))
+        sandbox.tell(Upsert(_own(state, node_view(manifest))))
+    for manifest in inventory.of(*RULE_KINDS):
+        sandbox.tell(Upsert(_own(state, manifest.view())))
     operators.add_scaled(world, inventory)
-    sources = inventory.of("Pod", *WORKLOADS)
-    theirs = operators.present_pods(world, sources)
-    for source in sources:  # kubectl apply leaves an unstated count as it is, which is how an HPA keeps its say
-        if source.kind not in ("Pod", "Job", "DaemonSet") and "replicas" not in source.spec:
-            present = [*world.pods({_name(source)}), *theirs.get((source.kind, source.key), ())]
-            source.spec["replicas"] = sum(not pod.terminating for pod in present) or 1
-    scale(sources, [*world.origin.autoscalers, *inventory.autoscalers])
-    expanded = _expanded(state, inventory, sources, world.check, one_replica)
-    applied.pods = [pod for pod, refusal in expanded if not refusal]
-    applied.refused = [(pod, refusal) for pod, refusal in expanded if refusal]
-    applied.replaces = [] if one_replica else world.pods(set(map(_name, sources)))
-    applied.replaces += [] if one_replica else [pod for pods in theirs.values() for pod in pods]
-    leaving = {pod.uid for pod in applied.replaces}
-    # People copy a dumped pod and change only its name.
-    taken: set[str] = set()
-    for index, pod in enumerate(applied.pods):
-        uid = pod.uid
-        while uid in taken or (state.pods.get(uid) and uid not in leaving):
-            uid = f"{uid}/{index}"
-        taken.add(uid)
-        applied.pods[index] = replace(pod, uid=uid, created_ms=sandbox.now_ms + index)
-    for view in _others(state, inventory, applied.pods, leaving):
-        _put(sandbox, view)
+    stated = set(inventory.objects)
+    Planner(world, inventory, release, unbind=unbind).plan(one_replica=one_replica)
+    for view in (_own(state, view) for view in _others(state, inventory, release)):
+        if (view.kind, view.key) in stated or not isinstance(view, ReplicaSet | PersistentVolumeClaim):
+            release.refused_objects += filter(None, [release.creator.put(sandbox, view)])
+        elif view.kind == _CLAIM or not state.cluster.objects.get(ReplicaSet, view.name, view.namespace):
+            release.creator.uncreated[view.kind, view.key] = view
     if passed_over := ", ".join(f"{count} {kind}" for kind, count in sorted(inventory.passed_over.items()) if count):
         inventory.notes.append(f"Passed over: {passed_over}")
     world.notes += inventory.notes
     world.unread += inventory.unread
-    return applied
+    return release
 
 
-def _name(source: Manifest) -> str:
-    return source.key if source.kind == "Pod" else f"{source.namespace}/{source.kind}/{source.name}"
-
-
-def add_pods(world: World, applied: Applied) -> None:
-    if applied.replaces:
-        world.notes.append(f"The manifests replace {len(applied.replaces):,} present pod(s), whose room counts as free")
-    warm(world.origin.state, applied.pods)
-    for pod in applied.replaces:
-        world.sandbox.tell(Delete("Pod", pod.uid))
-    for pod in applied.pods:
-        world.sandbox.tell(Upsert(pod))
-    world.added += [pod.uid for pod in applied.pods]
-    world.refused += applied.refused
-
-
-def _put(sandbox: Sandbox, view: AnyView) -> None:
+def _own(state: State, view: AnyView) -> AnyView:
+    """The view as it goes into the fork."""
     if isinstance(view, Namespace):
         view = replace(view, labels=view.labels | {"kubernetes.io/metadata.name": view.name})
-    if not isinstance(view, Pod | PersistentVolumeClaim | PersistentVolume):  # whose UIDs others refer to
-        view = replace(view, uid=f"whatif/{view.kind}/{view.key}")
-    sandbox.tell(Upsert(view))
+    if isinstance(view, ResourceQuota):
+        earlier = state.cluster.objects.get(ResourceQuota, view.name, view.namespace)
+        view = replace(view, used={}, unseen=earlier.unseen if earlier else {})
+    if isinstance(view, PersistentVolumeClaim | PersistentVolume):  # whose UIDs others refer to
+        return view
+    return replace(view, uid=f"whatif/{view.kind}/{view.key}")
 
 
-def _expanded(
-    state: State, inventory: Inventory, sources: list[Manifest], check: Check, one_replica: bool
-) -> list[tuple[Pod, str]]:
-    """Each pod, with the reason if the API server would refuse it."""
-    nodes = [node for node in state.cluster.nodes.views if node] if inventory.of("DaemonSet") else []
-    controllers = Controllers(inventory, sorted(nodes, key=lambda node: node.name))
-    admission, found = Admission(inventory), list[tuple[Pod, str]]()
-    for source in sorted(sources, key=lambda item: item.kind != "DaemonSet"):
-        count_key = "parallelism" if source.kind == "Job" else "replicas"
-        if one_replica and source.kind != "Pod":
-            source.spec[count_key] = 1
-        wanted = {"Pod": 1, "DaemonSet": len(nodes)}.get(source.kind) or source.spec.get(count_key, 1)
-        if len(found) + wanted > MAX_NEW_PODS:
-            raise source.at.error(f"{source} takes the pods to be created past the limit of {MAX_NEW_PODS:,}")
-        for manifest in [source] if source.kind == "Pod" else controllers.pods_of(source):
-            check()
-            refusal = admission.admit(manifest).replace("the files hold no", "the manifests must include")
-            volumes.add_ephemeral_claims(manifest, inventory)
-            pod = cast(Pod, manifest.view())
-            found += [] if pod.finished else [(pod, refusal)]
-    inventory.note("No node is eligible for", controllers.without_nodes)
-    inventory.note("Assumed no overhead for RuntimeClasses", sorted(admission.missing_runtime_classes))
-    return found
-
-
-def _others(state: State, inventory: Inventory, pods: list[Pod], leaving: set[str]) -> list[AnyView]:
-    objects = state.cluster.objects
+def _others(state: State, inventory: Inventory, release: Release) -> list[AnyView]:
+    objects, pods = state.cluster.objects, [pod for rollout in release.rollouts for pod in rollout.held]
     views = [item.view() for item in inventory.of(*_PLAIN)] + _storage(state, inventory)
     for name in sorted({pod.namespace for pod in pods}):
         if not objects.get(Namespace, name) and not inventory.find("Namespace", name):
             views.append(Namespace(uid="", name=name))
+    leaving = {pod.uid for rollout in release.rollouts for pod in rollout.old}
     for budget in inventory.of("PodDisruptionBudget"):
         # The new pods count as running, which they will be by the time that the budget matters.
         present = [pod for pod in state.pods.values() if pod.uid not in leaving]
@@ -206,5 +178,5 @@ def sendable(inventory: Inventory) -> list[Json]:
         bodies.append(body)
     for manifest in inventory.of(*READABLE_KINDS - {"Pod", *WORKLOADS}):
         manifest.view()
-    _expanded(State("offline"), inventory, inventory.of("Pod", *WORKLOADS), no_limit, one_replica=True)
+    Planner(World(Origin(State("offline"), recorded=False), no_limit), inventory, Release()).plan(one_replica=True)
     return bodies

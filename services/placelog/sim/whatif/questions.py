@@ -23,6 +23,7 @@ _MAX_COST = 1e12
 def _placements(world: World, _: Cursor) -> Answer:
     end_backoffs(world.state)
     settled = world.sandbox.settle(world.check)
+    settled.decisions[:0] = world.decisions
     placed, victims = rows.placements(world, settled), rows.preempted(settled)
     pending = rows.waiting(world, forks.waiting_pods(world.state)) + rows.refused(world.refused)
     summary = f"{len(placed):,} placed, {len(pending):,} pending, {len(victims):,} preempted."

@@ -2,12 +2,20 @@
 
 import copy
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from placelog.engine import Sandbox, State
+from placelog.model.decisions import Decision
+from placelog.model.facts import Upsert
 from placelog.model.pod import Pod
+from placelog.sim.admission import with_unseen
 from placelog.sim.importers.custom.autoscalers import Autoscaler
 from placelog.sim.whatif.directory import Directory
 from placelog.sim.whatif.forks import Check
+from placelog.sim.whatif.request import MAX_NEW_PODS
+
+if TYPE_CHECKING:
+    from placelog.sim.whatif.release import Release
 
 
 @dataclass
@@ -28,6 +36,11 @@ class World:
     def __init__(self, origin: Origin, check: Check) -> None:
         self.origin, self.check = origin, check
         self.sandbox = Sandbox.of(origin.state)
+        for quota in with_unseen(origin.state):
+            self.sandbox.tell(Upsert(quota))
+        self.most_new_pods = MAX_NEW_PODS
+        self.releases: list[Release] = []  # those of `apply`, until they are concluded
+        self.decisions: list[Decision] = []  # made as they were rolled out
         self.notes: list[str] = []
         self.unread = list(origin.unread)
         self.added: list[str] = []  # UIDs of the pods that the base lacks
@@ -43,7 +56,7 @@ class World:
         twin = copy.copy(self)
         twin.sandbox, twin.notes = self.sandbox.fork(), []
         twin.added, twin.moved_from, twin.refused = list(self.added), dict(self.moved_from), list(self.refused)
-        twin.unread = list(self.unread)
+        twin.unread, twin.releases, twin.decisions = list(self.unread), list(self.releases), list(self.decisions)
         return twin
 
     def pods(self, names: set[str]) -> list[Pod]:

@@ -1,0 +1,46 @@
+"""Tells a release from the cluster that it is meant for, where the same files hold both."""
+
+from collections import defaultdict
+
+from placelog.model.pod import Pod
+from placelog.sim.importers.controllers import Controllers
+from placelog.sim.importers.files import Inventory
+from placelog.sim.importers.manifest import Manifest
+from placelog.sim.rollouts.strategy import ROLLED_OUT
+
+
+def releases_in(inventory: Inventory) -> list[Manifest]:
+    """The workloads that may change what the files show to be running."""
+    controllers, sets = Controllers(inventory, []), defaultdict(list)
+    for item in inventory.of("ReplicaSet"):
+        sets[item.namespace, item.owner.get("name")].append(item.spec["template"]["spec"])
+    clusters = {node.at.source.name for node in inventory.of("Node")}
+    views = inventory.moment.views if inventory.moment else ()
+    recorded = {(pod.namespace, pod.workload) for pod in views if isinstance(pod, Pod)}
+
+    def is_release(item: Manifest) -> bool:
+        has_pods = controllers.has_pods(item) or (item.namespace, f"{item.kind}/{item.name}") in recorded
+        if first := inventory.first.get((item.kind, item.key)):
+            runs = has_pods or first.stored or first.at.source.name in clusters - {item.at.source.name}
+            return runs and first.at["spec"].value != item.at["spec"].value
+        if not item.stored:
+            return has_pods
+        # A dumped Deployment that was then edited.
+        templates = sets.get((item.namespace, item.name)) if item.kind == "Deployment" else None
+        return has_pods and templates is not None and item.spec["template"]["spec"] not in templates
+
+    return list(filter(is_release, inventory.of(*ROLLED_OUT)))
+
+
+def hold_back(inventory: Inventory) -> Inventory:
+    """Takes them out, and puts back the definitions that they replaced."""
+    held = Inventory()
+    for item in releases_in(inventory):
+        held.add(inventory.objects[key := (item.kind, item.key)])
+        if key in inventory.first:
+            inventory.objects[key] = inventory.first[key]
+        else:
+            del inventory.objects[key]
+    for item in inventory.of("StorageClass") if held.objects else ():  # only a manifest says which is the default
+        held.add(item)
+    return held

@@ -1,0 +1,1 @@
+"""How the controllers replace a changed workload's pods, for what-if, simulate and scenarios alike."""

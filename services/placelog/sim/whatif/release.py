@@ -1,0 +1,160 @@
+"""Carrying out what manifests call for: the controllers and the scheduler take turns in a fork, until both are idle."""
+
+from dataclasses import dataclass, field, replace
+
+from msgspec import structs
+
+from placelog.model.decisions import Decision
+from placelog.model.facts import Delete, Upsert
+from placelog.model.pod import Pod
+from placelog.model.storage import PersistentVolumeClaim
+from placelog.sim.admission import Creator
+from placelog.sim.rollouts.rollout import Rollout
+from placelog.sim.whatif.world import World
+
+_OTHER_ORDERS = 6  # of removing old pods that are tried, as the controller breaks ties by chance
+_PODS_IN_OTHER_ORDERS = 1000  # a large rollout is tried in fewer
+
+
+@dataclass
+class Release:
+    rollouts: list[Rollout] = field(default_factory=list)  # one for each workload or bare pod
+    # By position, the rollouts as they would be if pods that stay were replaced after all.
+    unsure: dict[int, Rollout] = field(default_factory=dict)  # their templates only look unchanged
+    put_off: dict[int, Rollout] = field(default_factory=dict)  # their strategies keep old pods
+    creator: Creator = field(default_factory=Creator)
+    refusals: dict[str, str] = field(default_factory=dict)  # by UID, those that no other pod has a part in
+    refused_objects: list[str] = field(default_factory=list)
+    lacks_class: bool = False  # a pod is refused for a class that the cluster may have
+    removed: list[Pod] = field(default_factory=list)
+    decisions: list[Decision] = field(default_factory=list)
+
+    def copy(self) -> "Release":
+        return replace(
+            self,
+            rollouts=[rollout.copy() for rollout in self.rollouts],
+            creator=Creator(dict(self.creator.uncreated)),
+            removed=list(self.removed),
+            decisions=list(self.decisions),
+        )
+
+    def run(self, world: World) -> None:
+        """If no pod is replaced, the new ones are only created."""
+        if not any(rollout.old or rollout.current for rollout in self.rollouts):
+            _Fork(world, self).advance()
+            return
+        before, start = world.fork(), self.copy()
+        self.resume(world)
+        if self.failure(world):
+            return
+        if cause := start._failure_with(before, self.unsure):
+            names = ", ".join(rollout.name for rollout in list(self.unsure.values())[:3])
+            world.unread.append(
+                f"The template of {names} looks unchanged, but env, commands, probes and the like are not compared. "
+                f"If they changed, {cause}"
+            )
+        if cause := start._failure_with(before, self.put_off):
+            world.notes.append(f"Once the pods that keep an old template are replaced too, {cause}")
+        choosing = {index: start.rollouts[index] for index, one in enumerate(self.rollouts) if one.had_choice}
+        for salt in range(1, min(_OTHER_ORDERS, 1 + _PODS_IN_OTHER_ORDERS // (len(self.pods()) + 1)) + 1):
+            if cause := start._failure_with(before, choosing, salt):
+                world.unread.append(f"It depends on which old pods the controller removes first. In one order, {cause}")
+                break
+
+    def resume(self, world: World) -> None:
+        fork = _Fork(world, self)
+        if sum(rollout.scale_up_old(fork) for rollout in self.rollouts):
+            fork.settle()
+        acted = True
+        while acted:
+            acted = fork.advance()
+            acted = fork.settle() or acted
+
+    def hurry(self, world: World) -> None:
+        """So that every pod which needs room waits for it."""
+        fork = _Fork(world, self)
+        for rollout in self.rollouts:
+            if rollout.stuck(fork):
+                rollout.hurry(fork)
+
+    def stuck(self, world: World) -> list[str]:
+        fork = _Fork(world, self)
+        return [cause for rollout in self.rollouts if (cause := rollout.stuck(fork))]
+
+    def uncreated(self) -> list[tuple[Pod, str]]:
+        """With the reason."""
+        found = [due for rollout in self.rollouts for due in rollout.due.values()]
+        for rollout in self.rollouts:
+            found += [(pod, f"not created, as the rollout of {rollout.name} is stuck") for pod in rollout.held]
+        return found
+
+    def pods(self) -> list[Pod]:
+        """Those of the workloads that were created, or stay."""
+        return [pod for rollout in self.rollouts for pod in rollout.current]
+
+    def failure(self, world: World) -> str:
+        """Empty if every pod has a node."""
+        causes = [*self.stuck(world), *(f"{pod.key} is not created: {why}" for pod, why in self.uncreated()[:1])]
+        causes += [f"{pod.key} gets no node" for pod in self.pods() if not world.state.resident(pod.uid)][:1]
+        return causes[0] if causes else ""
+
+    def _failure_with(self, world: World, others: dict[int, Rollout], salt: int = 0) -> str:
+        if not others:
+            return ""
+        world, rollouts = world.fork(), [others.get(index, own) for index, own in enumerate(self.rollouts)]
+        trial = replace(self, rollouts=rollouts).copy()
+        for rollout in trial.rollouts:
+            rollout.salt = salt
+        trial.resume(world)
+        return trial.failure(world)
+
+
+class _Fork:
+    """The site of a release's rollouts."""
+
+    def __init__(self, world: World, release: Release) -> None:
+        self._world, self._release = world, release
+        self._terminating: list[Pod] = []
+
+    def find(self, pod: Pod) -> Pod | None:
+        return self._world.state.resident(pod.uid) or self._world.state.pods.get(pod.uid)
+
+    def create(self, pod: Pod) -> str:
+        world, release = self._world, self._release
+        world.check()
+        if not (refusal := release.refusals.get(pod.uid) or release.creator.create(world.sandbox, pod)):
+            world.added.append(pod.uid)
+        return refusal
+
+    def remove(self, pod: Pod, *, awaited: bool) -> None:
+        if (now := self.find(pod)) is None:
+            return
+        self._release.removed.append(pod)
+        if awaited or not now.node:
+            self._delete(pod)
+        else:
+            self._world.sandbox.tell(Upsert(structs.replace(now, terminating=True)))
+            self._terminating.append(pod)
+
+    def advance(self) -> bool:
+        return sum(rollout.advance(self) for rollout in self._release.rollouts) > 0
+
+    def settle(self) -> bool:
+        """New pods are first tried while the old ones still terminate. Says whether any was placed."""
+        world, release = self._world, self._release
+        decisions = world.sandbox.settle(world.check).decisions
+        if self._terminating:
+            for pod in self._terminating:
+                self._delete(pod)
+            self._terminating = []
+            decisions += world.sandbox.settle(world.check).decisions
+        release.decisions += decisions
+        return any(one.result == "placed" for one in decisions)
+
+    def _delete(self, pod: Pod) -> None:
+        sandbox = self._world.sandbox
+        sandbox.tell(Delete("Pod", pod.uid))
+        for use in pod.spec.claims:
+            claim = sandbox.state.cluster.objects.get(PersistentVolumeClaim, use.claim, pod.namespace)
+            if use.ephemeral and claim and claim.owner_uid == pod.uid:
+                sandbox.tell(Delete(claim.kind, claim.uid))
