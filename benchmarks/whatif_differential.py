@@ -1,12 +1,13 @@
 """Ask drain, fit and make-room of seeded random clusters on a real control plane, then do each with kubectl.
 
-Exits 1 if a yes is wrong, or more than 2% of the noes.
+Exits 1 if a yes is wrong, if more than 2% of the noes are, or if a cluster could not be judged.
 """
 
 import argparse
 import sys
 import tempfile
 import time
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -40,7 +41,11 @@ def main() -> int:
         apiserver.client() as kube,
         ControlPlane(apiserver, kube, Path(directory)) as plane,
     ):
-        for done, trial in enumerate(run_trials(plane, seeds, options.at_once), 1):
+        for done, (seed, future) in enumerate(run_trials(plane, seeds, options.at_once), 1):
+            if error := future.exception():
+                print(f"seed {seed} could not be judged:", *traceback.format_exception(error), flush=True)
+                continue
+            trial = future.result()
             for key in (trial.kind, "all"):
                 answers[key, trial.answer["ok"]] += 1
                 wrong[key, trial.answer["ok"]] += trial.is_wrong
@@ -57,8 +62,11 @@ def main() -> int:
         print(f"{key:10}" + "".join(f"{answers[key, ok]:6}{wrong[key, ok]:6}" for ok in (True, False)))
     for name, count in sorted(counts.items()):
         print(f"{count:6}  make_room: {name}")
-    print(f"{len(seeds)} clusters in {time.monotonic() - started:.0f} s")
-    return int(wrong["all", True] > 0 or wrong["all", False] > WRONG_NOES * answers["all", False])
+    judged = answers["all", True] + answers["all", False]
+    print(f"{judged} of {len(seeds)} clusters judged, in {time.monotonic() - started:.0f} s")
+    return int(
+        judged < len(seeds) or wrong["all", True] > 0 or wrong["all", False] > WRONG_NOES * answers["all", False]
+    )
 
 
 if __name__ == "__main__":

@@ -249,7 +249,7 @@ class ControlPlane:
             await first_to_end(*(self._follow(session, f"{root}/{plural}") for root, plural in KINDS.values()))
 
     async def _follow(self, session, path):
-        query = {"watch": "true", "resourceVersion": "0", "allowWatchBookmarks": "true"}
+        query = {"watch": "true", "resourceVersion": "0"}
         while True:  # the server ends the watch of a client that falls behind
             async with session.get(path, params=query, raise_for_status=True) as response:
                 async for line in response.content:
@@ -257,8 +257,7 @@ class ControlPlane:
                     assert event["type"] != "ERROR", event
                     metadata = event["object"]["metadata"]
                     query["resourceVersion"] = metadata["resourceVersion"]
-                    if event["type"] != "BOOKMARK":
-                        self.watched[metadata.get("namespace") or metadata["labels"][POOL]].see(event)
+                    self.watched[metadata.get("namespace") or metadata["labels"][POOL]].see(event)
 
 
 def _is_counted(item):

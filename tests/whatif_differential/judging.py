@@ -66,10 +66,10 @@ class Trial:
 
 
 def run_trials(plane, seeds, at_once):
-    """Yields each seed's Trial, in order."""
+    """Yields each seed with the future of its Trial, in order."""
     pool = ThreadPoolExecutor(at_once)
     try:
-        yield from pool.map(lambda seed: run_trial(plane, random_case(seed)), seeds)
+        yield from [(seed, pool.submit(run_trial, plane, random_case(seed))) for seed in seeds]
     finally:
         pool.shutdown(cancel_futures=True)
 
