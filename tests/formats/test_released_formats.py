@@ -9,8 +9,10 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from placelog.cli.options import Storage
 from placelog.engine import State, contents, enter_round, recompute
 from placelog.engine.fold.snapshot import load_state
+from placelog.ledger.derived.checking import rebuild
 from placelog.ledger.open import open_ledger
 from placelog.ledger.restore import restore
 from placelog.log.open import open_log
@@ -41,9 +43,16 @@ async def check_replays(recording, history):
 
 
 async def check_ledger(url, data_dir, history):
+    async with Storage(db=url, data_dir=data_dir).ledger() as unmigrated:
+        result = await verify(unmigrated)
+        assert (result.passed, result.tables.rows > len(history)) == (True, True)
     ledger = await open_ledger(url, "default", data_dir, "live")
     try:
         await check_replays(ledger, history)
+        await rebuild(ledger)
+        result = await verify(ledger)
+        assert (result.passed, result.tables.unfilled_rounds, result.tables.unchecked_rows) == (True, 0, 0)
+        assert (await rebuild(ledger)).rows == {}
         waiting = next(row["uid"] for row in history if row["outcome"] == "binding")
         assert [entry.command.kind for entry in await ledger.commands_of(waiting)] == ["volumes", "bind"]
     finally:

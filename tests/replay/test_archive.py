@@ -51,7 +51,7 @@ async def test_an_archive_answers_as_its_ledger_does(day, saved):
         assert [one async for one in record.rounds(5, 7)] == [one async for one in day.ledger.rounds(5, 7)]
         for time_ms in range(START_MS + 1000, day.now_ms + 900, 900):
             assert (await record.round_at(time_ms)).number == (await day.ledger.round_at(time_ms)).number
-        assert await verify(record) == msgspec.structs.replace(await verify(day.ledger, 2), snapshots=0)
+        assert await verify(record) == msgspec.structs.replace(await verify(day.ledger, 2), snapshots=0, tables=None)
         assert await compare(record, PACK) == await compare(day.ledger, PACK, Wanted(first_round=2))
 
 

@@ -14,7 +14,7 @@ from placelog.cli.help import ASK, OFFLINE, OPERATE, RECORD, RUN, Commands
 from placelog.cli.offline import config, sandbox, scenario, simulate
 from placelog.cli.operate import doctor, pause, status
 from placelog.cli.output import print_note
-from placelog.cli.record import export, prune, remote_replays, replay, shadow
+from placelog.cli.record import export, prune, rebuild, remote_replays, replay, shadow
 from placelog.cli.remote import remotely
 from placelog.cli.run import api, demo, extender, operator, scaler, serve, stack, stream, webhook
 from placelog.runtime.errors import PlacelogError
@@ -75,7 +75,7 @@ _add_question(why.why, history.history, pending.pending)
 _add(ASK, remotely(queues.queues))
 _add_question(changes.changes, timeline.timeline, facts.facts, stats.stats)
 app.add_typer(whatif.app, name="whatif", rich_help_panel=ASK)
-_add(RECORD, remotely(replay.replay, remote_replays.replay), export.export, prune.prune)
+_add(RECORD, remotely(replay.replay, remote_replays.replay), export.export, prune.prune, rebuild.rebuild)
 app.add_typer(_shadow, name="shadow", rich_help_panel=RECORD)
 _add(OFFLINE, simulate.simulate, sandbox.sandbox)
 app.add_typer(scenario.app, name="scenario", rich_help_panel=OFFLINE)

@@ -112,6 +112,11 @@ class Storage(NamedTuple):
     cluster: ClusterName = DEFAULT_CLUSTER
     data_dir: DataDir = DEFAULT_DATA_DIR
 
+    def refuse_doubt(self, invocation: typer.Context) -> None:
+        """For a command that changes the ledger."""
+        if self.db and typed(invocation, "data_dir") and not typed(invocation, "db"):
+            raise BadInput('--data-dir and PLACELOG_DB name different ledgers; say which with --db URL or --db ""')
+
     @asynccontextmanager
     async def ledger(self) -> AsyncIterator["SqlLedger"]:
         """Open the ledger without creating or migrating anything, or the archive that --archive names."""

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 
+from placelog.ledger.databases.database import Database
 from placelog.ledger.databases.wakeups import Topic
 from placelog.ledger.entries import Pruned, Unpacked
 from placelog.ledger.format import earlier
@@ -21,6 +22,10 @@ class SqlLedger(Reader):
 
     async def is_migrated(self) -> bool:
         return await earlier.is_migrated(self._database)
+
+    @property
+    def database(self) -> Database:
+        return self._database
 
     async def head(self) -> Head:
         return await self._database.read(lambda session: epochs.head(session, self._key))

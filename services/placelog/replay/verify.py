@@ -13,7 +13,10 @@ from placelog.engine import (
     load_state,
     recompute,
 )
+from placelog.ledger.derived.checking import TablesChecked, check_tables
+from placelog.ledger.derived.expected import Fault
 from placelog.ledger.restore import Recording, Restored, folding
+from placelog.ledger.sql import SqlLedger
 from placelog.model.decisions import Attempt, Decision
 from placelog.model.rounds import Round, Snapshot
 from placelog.plugins.loading import load_plugins
@@ -22,9 +25,11 @@ from placelog.replay.differences import FieldDifference, differing_fields
 from placelog.replay.span import raise_if_pruned, state_after
 from placelog.runtime.errors import Damaged
 
+_NAMING = ("id", "seq", "number", "round", "kind", "namespace", "name", "uid", "node")
+
 
 class Difference(Struct):
-    round: int
+    round: int  # 0 for a row that belongs to none
     cause: str
     recorded: Attempt | None = None
     recomputed: Attempt | None = None
@@ -48,6 +53,7 @@ class Verification(Struct):
     passed: bool = False
     order_from_record_rounds: int = 0  # of `rounds`: an earlier engine's, where the record said which pod was next
     timeouts: int = 0  # attempts taken from the record, as a plugin ran out of time
+    tables: TablesChecked | None = None  # if a ledger was verified up to its latest round
 
     def differs(self, difference: Difference) -> None:
         self.mismatches += 1
@@ -57,6 +63,7 @@ class Verification(Struct):
 async def verify(source: Recording, first: int | None = None, last: int | None = None) -> Verification:
     head = await source.head()
     first = head.first_round if first is None else max(first, head.first_round)
+    to_the_end = last is None or last >= head.last_round
     last = head.last_round if last is None else min(last, head.last_round)
     result = Verification(first_round=first, last_round=last)
     if first > last:
@@ -65,6 +72,8 @@ async def verify(source: Recording, first: int | None = None, last: int | None =
     try:
         saved = await _snapshot_rounds(source, first, last)
         restored = await state_after(source, first - 1)
+        if (base := await source.snapshot(first - 1)) and base.round == first - 1:
+            _verify_labels(restored, base, result)
         async for recorded in source.rounds(first, last):
             with folding(at):
                 _verify_round(restored, recorded, result)
@@ -77,6 +86,8 @@ async def verify(source: Recording, first: int | None = None, last: int | None =
         at = last
         await _check_end(source, last, restored.last_hash, head.last_hash if last == head.last_round else None)
         result.last_hash = restored.last_hash
+        if isinstance(source, SqlLedger) and to_the_end and not result.other_version_rounds:
+            result.tables = await check_tables(source, first, lambda fault: result.differs(_row_difference(fault)))
     except Damaged as error:  # the state is unknown from here on, so nothing later can be judged
         await raise_if_pruned(source, at)
         if result.first_difference is None or str(error) not in result.first_difference.cause:
@@ -148,6 +159,7 @@ def _compare(state: State, recorded: Round, result: Verification, context: str) 
 def _verify_snapshot(restored: Restored, snapshot: Snapshot, result: Verification) -> None:
     """Snapshots are outside the hash chain, yet a restarted decider and a pruned record rest on them."""
     number = snapshot.round
+    _verify_labels(restored, snapshot, result)
     try:
         stored = load_state(snapshot.data)
     except SnapshotError as error:
@@ -158,10 +170,26 @@ def _verify_snapshot(restored: Restored, snapshot: Snapshot, result: Verificatio
         restored.state = stored  # that version may have folded otherwise, and an upgraded decider began from here
         return
     result.snapshots += 1
-    fields = differing_fields(
-        contents(stored) | {"round_hash": snapshot.round_hash},
-        contents(restored.state) | {"round_hash": restored.last_hash},
-    )
-    if fields:
+    if fields := differing_fields(contents(stored), contents(restored.state)):
         cause = f"the snapshot after round {number} is not the state that the rounds lead to"
         result.differs(Difference(number, cause, fields=fields))
+
+
+def _verify_labels(restored: Restored, snapshot: Snapshot, result: Verification) -> None:
+    start = restored.state.round
+    expected = Snapshot(start.number, restored.last_hash, start.time_ms, start.position, snapshot.data)
+    if fields := differing_fields(snapshot, expected):
+        cause = f"the snapshot after round {snapshot.round} is not labelled as that round is"
+        result.differs(Difference(snapshot.round, cause, fields=fields))
+
+
+def _row_difference(fault: Fault) -> Difference:
+    row = fault.stored or fault.expected or {}
+    names = ", ".join(f"{key} {row[key]}" for key in _NAMING if row.get(key))
+    what = f"a row of {fault.table.name} ({names[:400]})"
+    if fault.stored and fault.expected:
+        cause, fields = f"{what} is not what the rounds lead to", differing_fields(fault.stored, fault.expected)
+    else:
+        cause, fields = f"{what} {'follows from no round' if fault.stored else 'is missing'}", []
+    number = row.get("round", row.get("number"))
+    return Difference(number if isinstance(number, int) else 0, cause, fields=fields)

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from placelog.cli import options
-from placelog.cli.flags import typed
 from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_line
 from placelog.ledger.entries import Pruned
@@ -36,8 +35,7 @@ def prune(
     """Delete old history for good. What is kept still replays."""
     from placelog.replay import retention
 
-    if storage.db and typed(invocation, "data_dir") and not typed(invocation, "db"):
-        raise BadInput('--data-dir and PLACELOG_DB name different ledgers; say which with --db URL or --db ""')
+    storage.refuse_doubt(invocation)
     now_ms = wall_ms()
     before_ms = parse_time("--before", before, now_ms)
     if before_ms is None:

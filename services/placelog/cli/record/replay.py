@@ -76,11 +76,13 @@ def replay(
         return
 
     async def check(record: "TimedRecording", _: str) -> "Verification":
+        open_ended = wanted.last_round is None and wanted.until_ms is None  # a live ledger's end moves on
         first, last = await rounds_within(record, wanted)
         if first > last:
             print_note(f"placelog: {await nothing_in_range(record)}")
-        return await checking.verify(record, first, last)
+        return await checking.verify(record, first, None if open_ended and first <= last else last)
 
     result = replay_source.read_record(archive, storage, check)
-    print_json(result) if output is Format.json else replay_text.print_verification(result)
+    of_ledger = not (archive or options.chosen_archive.get())
+    print_json(result) if output is Format.json else replay_text.print_verification(result, of_ledger)
     raise typer.Exit(0 if result.passed else 1)

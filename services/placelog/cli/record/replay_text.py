@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _CELL = 70
 
 
-def print_verification(result: "Verification") -> None:
+def print_verification(result: "Verification", of_ledger: bool = True) -> None:
     if result.first_difference is not None:
         _print_difference(result.first_difference)
     if result.order_from_record_rounds:
@@ -45,14 +45,39 @@ def print_verification(result: "Verification") -> None:
     if result.passed:
         print_line(f"Verified {summary}", "bold green")
         print_line(f"The hash chain is whole, and ends in {result.last_hash}")
+        if of_ledger:
+            _print_tables(result)
         return
     print_line(f"FAILED: {summary}", "bold red")
     if not result.last_hash:
         print_line("The record is broken, so the rounds after the break were not checked.")
+    elif result.first_difference and result.first_difference.cause.startswith(("a row", "the snapshot")):
+        print_line(
+            "The hash chain is whole. Keep a backup as evidence; placelog rebuild then mends what follows from it."
+        )
+
+
+def _print_tables(result: "Verification") -> None:
+    if (tables := result.tables) is None:
+        print_line("Not checked: the derived tables, which takes every round up to the latest.", "yellow")
+        return
+    print_line(f"The tables that answers read agree with it in {count(tables.rows, 'row')}.")
+    if tables.unchecked_rows or tables.inherited_pods:
+        print_line(
+            f"Not checked, as they precede round {result.first_round}: {count(tables.unchecked_rows, 'row')}, "
+            f"and the past of {count(tables.inherited_pods, 'pod')}.",
+            "yellow",
+        )
+    if tables.unfilled_rounds:
+        rounds = count(tables.unfilled_rounds, "round")
+        print_line(
+            f"An earlier release stored {rounds} without requests, queues and changes; placelog rebuild adds them."
+        )
 
 
 def _print_difference(difference: "Difference") -> None:
-    print_line(f"First difference, in round {difference.round}: {difference.cause}.", "red")
+    where = f", in round {difference.round}" if difference.round else ""
+    print_line(f"First difference{where}: {difference.cause}.", "red")
     if difference.recorded or difference.recomputed:
         print_line(f"  recorded:    {_attempt(difference.recorded)}")
         print_line(f"  recomputed:  {_attempt(difference.recomputed)}")

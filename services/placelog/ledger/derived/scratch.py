@@ -1,10 +1,11 @@
 """A throw-away SQLite ledger, filled from recorded rounds by the code that fills a real one."""
 
 import tempfile
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
+from msgspec.structs import replace
 from sqlalchemy import URL, NullPool, create_engine, exc, select, update
 
 from placelog.engine import State, enter_round, evolve, note_seen
@@ -25,11 +26,12 @@ _EPOCH = 1
 class Scratch:
     """Nothing here waits, so it can be used inside a transaction on another ledger."""
 
-    def __init__(self, session: Session, restored: Restored, directory: Path) -> None:
+    def __init__(self, session: Session, restored: Restored, directory: Path, keep_facts: bool) -> None:
         self.session, self.restored, self.directory = session, restored, directory
         self.cluster: int = session.execute(select(clusters.c.id)).scalar_one()
         self.base = restored.state.round  # the last that it has no record of
-        self._rounds: list[Round] = []
+        self._keep_facts, self._rounds = keep_facts, list[Round]()
+        self.wants: Callable[[Note], bool] | None = None  # by default, every note
         head = {"first_round": self.base.number + 1, "last_round": self.base.number, "last_hash": restored.last_hash}
         with self.writing():
             session.execute(update(clusters).values(decider_epoch=_EPOCH, **head))
@@ -47,12 +49,12 @@ class Scratch:
             for attempt in recorded.attempts:
                 evolve(self.restored.state, attempt)
             self.restored.passed(recorded)
-            self._rounds.append(recorded)
+            self._rounds.append(recorded if self._keep_facts else replace(recorded, facts=(b"",) * len(recorded.facts)))
             if recorded.start.witness is None:  # a shadow commits its witnesses with the round that follows
                 self.flush()
 
     def flush(self) -> None:
-        self._commit(self.restored.state.drain_notes())
+        self._commit(list(filter(self.wants, self.restored.state.drain_notes())))
 
     def _commit(self, notes: list[Note]) -> None:
         rounds, self._rounds = self._rounds, []
@@ -70,7 +72,7 @@ class Scratch:
 
 
 @asynccontextmanager
-async def scratch_ledger(restored: Restored, cluster: str) -> AsyncIterator[Scratch]:
+async def scratch_ledger(restored: Restored, cluster: str, keep_facts: bool = True) -> AsyncIterator[Scratch]:
     """It begins after the restored round. Only its owner can read it, and it is deleted afterwards."""
     with tempfile.TemporaryDirectory(prefix="placelog-") as name:
         directory = Path(name)
@@ -80,7 +82,7 @@ async def scratch_ledger(restored: Restored, cluster: str) -> AsyncIterator[Scra
         with create_engine(url, poolclass=NullPool, connect_args={"check_same_thread": False}).connect() as connection:
             for setting in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -64000"):
                 connection.exec_driver_sql(f"PRAGMA {setting}")
-            yield Scratch(Session(connection), restored, directory)
+            yield Scratch(Session(connection), restored, directory, keep_facts)
 
 
 def _opening_notes(state: State) -> list[Note]:

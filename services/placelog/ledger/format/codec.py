@@ -93,9 +93,11 @@ def round_row(round_: Round) -> dict[str, Any]:
 
 def header_of(row: AnyRow) -> Header:
     try:
-        return _header_decoder.decode(blobs.unpack(row.header))
+        header = _header_decoder.decode(blobs.unpack(row.header))
     except (ValueError, msgspec.DecodeError) as error:
         raise Damaged(f"round {row.number} cannot be read: {error}") from None
+    start = msgspec.structs.replace(header.start, number=row.number, time_ms=row.time_ms)
+    return msgspec.structs.replace(header, start=start)
 
 
 def round_of(row: AnyRow, header: Header, decision_rows: Mapping[int, AnyRow]) -> Round:
@@ -104,11 +106,10 @@ def round_of(row: AnyRow, header: Header, decision_rows: Mapping[int, AnyRow]) -
         facts = _facts_decoder.decode(blobs.unpack(row.facts))
     except (ValueError, msgspec.DecodeError) as error:
         raise Damaged(f"the facts of round {row.number} cannot be read: {error}") from None
-    start = msgspec.structs.replace(header.start, number=row.number, time_ms=row.time_ms)
     attempts: list[Attempt] = []
     for attempt in header.attempts:
         if not isinstance(attempt, int):
             attempts.append(attempt)
         elif (stored := decision_rows.get(attempt)) and (stored.round, stored.time_ms) == (row.number, row.time_ms):
             attempts.append(decision_of(stored))
-    return Round(start, facts, tuple(attempts), header.exhausted, header.previous_hash, row.hash)
+    return Round(header.start, facts, tuple(attempts), header.exhausted, header.previous_hash, row.hash)

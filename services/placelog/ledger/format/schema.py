@@ -1,9 +1,10 @@
 """The schema's version, and migrating to it."""
 
+import functools
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, inspect, text
+from sqlalchemy import Connection, NullPool, create_engine, inspect, text
 
 from placelog.ledger.databases.database import Session
 from placelog.ledger.format.tables import REVISIONS, VERSION_TABLE
@@ -40,6 +41,17 @@ def migrate(session: Session, database_name: str) -> None:
 
         session.expect_long_write()
         command.upgrade(alembic_config(session.connection), "head")
+
+
+@functools.cache
+def first_columns() -> dict[str, list[str]]:
+    """By table, all that releases before 0.4.0 stored."""
+    from alembic import command
+
+    with create_engine("sqlite://", poolclass=NullPool).connect() as connection:
+        command.upgrade(alembic_config(connection), REVISIONS[0])
+        found = inspect(connection).get_multi_columns()
+    return {table: [one["name"] for one in columns] for (_, table), columns in found.items()}
 
 
 def alembic_config(connection: Connection) -> "Config":

@@ -37,6 +37,8 @@ IS_REPORT = "kind = 'report'"
 BLOCK_SEQS = 16384
 
 metadata = MetaData()
+# Verification and `rebuild` expect every other table to follow from the rounds, through PreparedCommit.
+NOT_DERIVED = {"derived": False}
 
 
 def _columns(kind: Any, names: str, nullable: bool = False) -> list[Column[Any]]:
@@ -60,6 +62,7 @@ clusters = Table(
     # The first round stored with pods' requests, queues and disruptions, and with changes. Null until there is one.
     *_columns(BigInteger, "derived_from_round", nullable=True),
     UniqueConstraint("name", name="placelog_clusters_name"),
+    info=NOT_DERIVED,
 )
 
 services = Table(
@@ -69,6 +72,7 @@ services = Table(
     *_columns(AnyText, "role holder status"),
     *_columns(BigInteger, "epoch since_ms beat_ms"),
     PrimaryKeyConstraint("cluster", "role"),
+    info=NOT_DERIVED,
 )
 
 rounds = Table(
@@ -165,6 +169,7 @@ commands = Table(
     Index("placelog_commands_uid", "uid_key", "cluster"),
     _partial("placelog_commands_open", IS_OPEN_ACTION, "cluster", "claimed_epoch"),
     _partial("placelog_commands_reports", IS_REPORT, "cluster", "ordinal"),
+    info=NOT_DERIVED,
 )
 
 snapshots = Table(
@@ -175,4 +180,5 @@ snapshots = Table(
     *_columns(AnyText, "round_hash log_incarnation"),
     *_columns(LargeBinary, "data"),
     PrimaryKeyConstraint("cluster", "round"),
+    info=NOT_DERIVED,
 )

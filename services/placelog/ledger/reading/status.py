@@ -51,7 +51,8 @@ def round_at(session: Session, cluster: int, time_ms: int | None) -> RoundEntry 
 
 def round_start(session: Session, cluster: int, number: int) -> RoundStart | None:
     r = rounds.c
-    row = session.execute(select(r.number, r.header).where(r.cluster == cluster, r.number == clamp(number))).first()
+    query = select(r.number, r.time_ms, r.header).where(r.cluster == cluster, r.number == clamp(number))
+    row = session.execute(query).first()
     return None if row is None else codec.header_of(row).start
 
 
