@@ -127,7 +127,7 @@ def main():
     base = sandbox.state
     print(f"{base.cluster.nodes.count:,} nodes, {len(base.pods):,} pods; building the state takes {build_s:.2f} s")
 
-    mould = Mould(groups[1], base.cluster)
+    mould = Mould(groups[1], base)
     asked = [pod(f"ask-{n}", "app-1", PodSpec(requests={"cpu": 2000 + n, "memory": GIB})) for n in range(200)]
     warm_s, _ = timed(lambda: warm(base, asked[:1]))
     runs = [timed(lambda one=one: small_question(base, mould, one)) for one in asked]

@@ -113,6 +113,31 @@ def test_why_frees_room_and_never_drops_the_architecture_or_os(tmp_path, monkeyp
 # New nodes
 
 
+def pods_by_new_node(ran):
+    assert (ran.status, ran.answer["pending"]) == (0, [])
+    return [node["pods"] for node in ran.answer["scale_up"]["nodes"]]
+
+
+@case
+def scale_up_attach_limit(ran):
+    assert pods_by_new_node(ran) == [3, 3, 3]
+
+
+@case
+def scale_up_daemon_of_empty_pool(ran):
+    assert pods_by_new_node(ran) == [1, 1, 1, 1]
+
+
+@case
+def scale_up_static_pods(ran):
+    assert pods_by_new_node(ran) == [3, 3, 3, 3]
+
+
+@case
+def scale_up_volume_in_empty_zone(ran):
+    assert pods_by_new_node(ran) == [1]
+
+
 # What people have
 
 

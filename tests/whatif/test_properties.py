@@ -176,7 +176,7 @@ def test_a_plan_is_what_the_scheduler_does_once_its_nodes_come():
         cluster = calm(seed)
         groups = groups_for(cluster)
         plan = plan_scale_up(cluster.state, groups)
-        live, moulds = Scheduler(cluster), {one.name: Mould(one, cluster.state.cluster) for one in groups}
+        live, moulds = Scheduler(cluster), {one.name: Mould(one, cluster.state) for one in groups}
         placed = {}
         for _, wave in itertools.groupby(plan.nodes, lambda new: new.wave):
             for new in wave:

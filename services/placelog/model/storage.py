@@ -65,6 +65,7 @@ class StorageClass(View, frozen=True, kw_only=True):
 class CSINode(View, frozen=True, kw_only=True):
     limits: dict[str, int] = {}  # driver to the most volumes it attaches; a driver with no limit is left out
     unlimited: tuple[str, ...] = ()  # the node's other drivers
+    topology_keys: tuple[str, ...] = ()  # the node's labels that its drivers set; from view 4
 
 
 class CSIDriver(View, frozen=True, kw_only=True):

@@ -4,6 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from placelog.engine import Sandbox, State, gang_of, retry_all
 from placelog.model.facts import Delete, Upsert
 from placelog.model.node import Node
@@ -15,7 +17,7 @@ from placelog.scaler.groups import Group
 from placelog.scaler.orders import Draft, Order
 from placelog.scaler.placeholders import OWNER_LABEL
 from placelog.sim.whatif.forks import keep_waiting, waiting_pods
-from placelog.sim.whatif.groups import Mould, NodeGroup
+from placelog.sim.whatif.groups import Mould, NodeGroup, drivers_of
 from placelog.sim.whatif.scale_up import NewNode, plan_scale_up
 from placelog.sim.whatif.slices import copied_to
 
@@ -62,6 +64,12 @@ class Forecast:
             for name in sorted(group.without_slices & coming.keys()):
                 for view in copied_to(name, group.slices):
                     sandbox.tell(Upsert(view))
+            lacking = [one for one in group.members if one.name in coming and not drivers_of(state.cluster, one)]
+            if lacking and (mould := self._mould(group.config.name)):
+                for node in lacking:
+                    labels = mould.node(node.name).labels | node.labels
+                    for made in (replace(coming[node.name], labels=labels), *mould.storage_of(node.name)):
+                        sandbox.tell(Upsert(made))
         retry_all(sandbox.state)
         placed = (one for one in sandbox.settle().decisions if one.result == "placed" and one.node not in coming)
         self._turned_down = [state.pods[one.uid] for one in placed if _is_turned_down(state, one.uid)]
@@ -76,11 +84,15 @@ class Forecast:
         self._kept = [(order, count) for order, count in awaited if used.intersection(names[order.id])]
         self.needless = [order for order, _ in awaited if not used.intersection(names[order.id])]
 
+    def _mould(self, name: str) -> Mould | None:
+        group = self._groups[name]
+        if group.template is None:
+            return None
+        return Mould(NodeGroup(name, group.template, 0, slices=group.slices, like=group.like), self._sandbox.state)
+
     def _imagine(self, order: Order, count: int) -> list[str]:
-        template, cluster = self._groups[order.group].template, self._sandbox.state.cluster
-        if template is None:
+        if (mould := self._mould(order.group)) is None:
             return []
-        mould = Mould(NodeGroup(order.group, template, count, slices=self._groups[order.group].slices), cluster)
         names = [f"{order.group}-{order.id}-{number}" for number in range(count)]
         for name in names:
             mould.add_to(self._sandbox, name)
@@ -146,7 +158,9 @@ class Forecast:
             elif name in in_backoff:
                 barred[name] = "it is in backoff, as a node did not come"
             else:
-                usable.append(NodeGroup(name, group.template, min(spare, free_nodes), slices=group.slices))
+                usable.append(
+                    NodeGroup(name, group.template, min(spare, free_nodes), slices=group.slices, like=group.like)
+                )
         return usable, barred
 
     def _requests(self, nodes: Sequence[NewNode]) -> list[Order]:

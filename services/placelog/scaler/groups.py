@@ -9,7 +9,7 @@ from placelog.model import gpu
 from placelog.model.devices import ResourceSlice
 from placelog.model.node import Node
 from placelog.model.scale_up import NodeGroup, ScaleUp
-from placelog.sim.whatif.groups import template_of
+from placelog.sim.whatif.groups import drivers_of, template_of
 from placelog.sim.whatif.slices import slices_of
 
 _KARPENTER_LABEL = "karpenter.sh/nodepool"
@@ -30,6 +30,7 @@ class Group:
     template: Node | None  # None if none is configured and no member can stand in
     slices: tuple[ResourceSlice, ...] = ()  # of a member, as the config cannot describe them
     without_slices: frozenset[str] = frozenset()  # the members whose drivers have yet to publish theirs
+    like: str = ""  # the member whose static pods and CSI drivers a new node has too
 
     @property
     def is_karpenters(self) -> bool:
@@ -60,9 +61,9 @@ def groups_in(state: State, settings: ScaleUp) -> dict[str, Group]:
         published = {node.name: slices_of(state.cluster, node.name) for node in members}
         slices = max(published.values(), key=len, default=())
         without = frozenset(name for name, own in published.items() if slices and not own)
-        groups[config.name] = Group(
-            config, members, _template(config.template, _like_a_member(members)), slices, without
-        )
+        member = _like_a_member(state, members)
+        template = _template(config.template, member)
+        groups[config.name] = Group(config, members, template, slices, without, member.name if member else "")
     return groups
 
 
@@ -74,11 +75,14 @@ def _template(configured: Node | None, member: Node | None) -> Node | None:
     return replace(configured, gpus=member.gpus, allocatable=configured.allocatable | slots)
 
 
-def _like_a_member(members: list[Node]) -> Node | None:
-    """One that has finished starting has the fewest taints, and shows its devices."""
+def _like_a_member(state: State, members: list[Node]) -> Node | None:
+    """One that has finished starting has the fewest taints, and shows its devices and CSI drivers."""
+
+    def unreadiness(node: Node) -> tuple[int, int, int]:
+        shown = sum(map(bool, (*node.allocatable.values(), node.gpus)))
+        return len(node.taints), -shown, -drivers_of(state.cluster, node)
+
     if not members:
         return None
-    template = template_of(
-        min(members, key=lambda node: (len(node.taints), -sum(map(bool, (*node.allocatable.values(), node.gpus)))))
-    )
+    template = template_of(min(members, key=unreadiness))
     return replace(template, taints=tuple(one for one in template.taints if not one.key.startswith(_STARTUP_TAINTS)))

@@ -103,6 +103,7 @@ class _Allocatable(Wire, frozen=True):
 class _NodeDriver(Wire, frozen=True):
     name: str = ""
     allocatable: _Allocatable = _Allocatable()
+    topology_keys: tuple[str, ...] = ()
 
 
 class _CsiNodeSpec(Wire, frozen=True):
@@ -220,7 +221,9 @@ def read_csi_node(raw: Json) -> storage.CSINode:
     wire = _CSI_NODE.read(raw)
     limits = {driver.name: count for driver in wire.spec.drivers if (count := driver.allocatable.count) is not None}
     others = tuple(sorted(driver.name for driver in wire.spec.drivers if driver.name not in limits))
-    return storage.CSINode(uid=wire.metadata.uid, name=wire.metadata.name, limits=by_key(limits), unlimited=others)
+    keys = tuple(sorted({key for driver in wire.spec.drivers for key in driver.topology_keys}))
+    meta = wire.metadata
+    return storage.CSINode(uid=meta.uid, name=meta.name, limits=by_key(limits), unlimited=others, topology_keys=keys)
 
 
 def read_csi_driver(raw: Json) -> storage.CSIDriver:

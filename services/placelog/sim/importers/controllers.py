@@ -191,15 +191,9 @@ class Controllers:
 
     def _daemon_set(self, workload: Manifest) -> Iterator[Manifest]:
         given, workload = workload, replace(workload, body=private_copy(workload.body))
-        spec = workload.spec["template"]["spec"]
-        network = {"NoSchedule": ("network-unavailable",)} if spec.get("hostNetwork") else {}
-        spec["tolerations"] = spec.get("tolerations", []) + [
-            {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
-            for effect, keys in (*_DAEMON_TOLERATIONS.items(), *network.items())
-            for key in keys
-        ]
+        add_daemon_tolerations(workload.spec["template"]["spec"])
         sample = cast(Pod, _from_template(workload, workload.name, {}, workload.reference()).view())
-        eligible = [node.name for node in self._nodes if _runs_on(sample, node)]
+        eligible = [node.name for node in self._nodes if runs_on(sample, node)]
         if not eligible:
             self.without_nodes.append(given)
         served = {daemon_node(pod) for pod in self._active(workload)}
@@ -237,15 +231,28 @@ def _default_selector(workload: Manifest) -> None:
         raise workload.at["spec"]["selector"].error(f"does not match the labels of the template of {workload}")
 
 
-def _runs_on(pod: Pod, node: Node) -> bool:
+def add_daemon_tolerations(spec: Json) -> None:
+    network = {"NoSchedule": ("network-unavailable",)} if spec.get("hostNetwork") else {}
+    spec["tolerations"] = spec.get("tolerations", []) + [
+        {"key": f"node.kubernetes.io/{key}", "operator": "Exists", "effect": effect}
+        for effect, keys in (*_DAEMON_TOLERATIONS.items(), *network.items())
+        for key in keys
+    ]
+
+
+def tolerates(pod: Pod, node: Node) -> bool:
+    barring = (taint for taint in node.taints if taint.effect in ("NoSchedule", "NoExecute"))
+    return all(any(own.tolerates(taint) for own in pod.spec.tolerations) for taint in barring)
+
+
+def runs_on(pod: Pod, node: Node) -> bool:
     spec = pod.spec
     terms = spec.node_affinity.required if spec.node_affinity else None
-    barring = (taint for taint in node.taints if taint.effect in ("NoSchedule", "NoExecute"))
     return (
         pod.node in ("", node.name)
         and matches(spec.node_selector, node.labels)
         and (terms is None or any(term.accepts(node.name, node.labels) for term in terms))
-        and all(any(own.tolerates(taint) for own in spec.tolerations) for taint in barring)
+        and tolerates(pod, node)
     )
 
 

@@ -32,13 +32,14 @@ def apply_changes(world: World, changes: Cursor) -> None:
 def _add_nodes(world: World, at: Cursor) -> None:
     cluster, count = world.state.cluster, at["count"].get(1)
     groups = groups_described(world, at, at["name"].get("node"), count)
-    moulds = [Mould(group, cluster) for group in groups[:count]]
+    moulds = [Mould(group, world.state) for group in groups[:count]]
     names = moulds[0].free_names(cluster)
     for index in range(count):
         world.check()
         moulds[index % len(moulds)].add_to(world.sandbox, next(names))
     if daemons := len(moulds[0].daemons):
-        world.notes.append(f"Each added node runs {daemons} DaemonSet pod(s), as the most similar node does")
+        world.notes.append(f"Each added node runs {daemons} DaemonSet or static pod(s)")
+    world.notes += moulds[0].notes
 
 
 def _remove_nodes(world: World, at: Cursor) -> None:

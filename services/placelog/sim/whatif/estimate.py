@@ -12,7 +12,8 @@ from placelog.model.config import Profile
 from placelog.model.node import HOSTNAME_LABEL, Node
 from placelog.model.pod import Pod
 from placelog.model.selectors import matches
-from placelog.sim.whatif.groups import Mould, tolerates
+from placelog.sim.importers.controllers import tolerates
+from placelog.sim.whatif.groups import Mould
 
 _UNLIMITED = 2**31
 _NEARLY_FREE = 1e-9

@@ -4,16 +4,19 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
 
-import numpy as np
 from msgspec.structs import replace
 
-from placelog.engine import Cluster, Sandbox, Transaction
+from placelog.engine import Cluster, Sandbox, State, Transaction
 from placelog.model.devices import ResourceSlice
 from placelog.model.facts import Upsert
-from placelog.model.node import HOSTNAME_LABEL, Node
-from placelog.model.pod import Pod
-from placelog.model.selectors import matches
+from placelog.model.kinds import AnyView
+from placelog.model.node import Node
+from placelog.model.pod import Owner, Pod
+from placelog.model.selectors import Requirement, matches
+from placelog.model.storage import CSINode, CSIStorageCapacity
+from placelog.sim.whatif import daemons
 from placelog.sim.whatif.slices import copied_to
+from placelog.sim.whatif.topology import topology_for
 
 # What the node controller says of one node at one time, and so no part of a template.
 _PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
@@ -25,8 +28,9 @@ class NodeGroup:
     template: Node  # its name, UID and hostname label are replaced
     max_new: int
     cost: float = 1.0  # of one node, in any unit
-    daemons: tuple[Pod, ...] | None = None  # on each new node; None takes those of the most similar existing node
+    daemons: tuple[Pod, ...] | None = None  # on each new node; None works them out
     slices: tuple[ResourceSlice, ...] = ()  # each new node gets copies
+    like: str = ""  # the node that the template was taken from
 
 
 def template_of(node: Node) -> Node:
@@ -40,36 +44,50 @@ def stays_with_its_node(pod: Pod) -> bool:
     return pod.owner is not None and pod.owner.kind in ("DaemonSet", "Node")
 
 
-def tolerates(pod: Pod, node: Node) -> bool:
-    barring = (taint for taint in node.taints if taint.effect in ("NoSchedule", "NoExecute"))
-    return all(any(own.tolerates(taint) for own in pod.spec.tolerations) for taint in barring)
-
-
-def daemons_for(cluster: Cluster, template: Node) -> tuple[Pod, ...]:
-    """A DaemonSet's pod keeps no trace of its set's node affinity, so the most similar node has to stand in."""
-    nodes = cluster.nodes
-    if not nodes.count:
-        return ()
-    likeness = nodes.present.astype(np.int64)
-    for key, value in template.labels.items():
-        ids, values = nodes.label(key)
-        likeness += ids == values.get(value, -1)
-    nearest = min(nodes.names[row] for row in np.flatnonzero(likeness == likeness.max()).tolist())
-    daemons = {
-        (pod.namespace, pod.owner.name): pod
-        for pod in sorted(cluster.residents.on_node[nearest].values(), key=lambda pod: (pod.created_ms, pod.uid))
-        if pod.owner is not None and pod.owner.kind == "DaemonSet"
-        if matches(pod.spec.node_selector, template.labels) and tolerates(pod, template)
-    }
-    return tuple(daemons.values())
+def drivers_of(cluster: Cluster, node: Node) -> int:
+    csi_node = cluster.objects.get(CSINode, node.name)
+    return len(csi_node.limits) + len(csi_node.unlimited) if csi_node else 0
 
 
 class Mould:
-    """Makes a group's nodes."""
+    """Makes a group's nodes. What a template cannot say comes from a model: its `like`, or the most similar node."""
 
-    def __init__(self, group: NodeGroup, cluster: Cluster) -> None:
-        self.group, self.template = group, group.template
-        self.daemons = daemons_for(cluster, group.template) if group.daemons is None else group.daemons
+    def __init__(self, group: NodeGroup, state: State) -> None:
+        cluster, self.group = state.cluster, group
+        named = cluster.nodes.get(group.like)
+        models = [named] if named else daemons.most_like(cluster, group.template)
+        # One that has just joined has no drivers yet.
+        model = max(models, key=lambda node: drivers_of(cluster, node), default=None)
+        labels, self._own_labels = topology_for(cluster, group.template, model)
+        self.template = replace(group.template, labels=labels)
+        self._csi_node = cluster.objects.get(CSINode, model.name) if model else None
+        self._capacities = [
+            view
+            for view in (cluster.objects.everywhere(CSIStorageCapacity) if model else ())
+            if model and view.topology and matches(view.topology, model.labels)
+            if any(need.key in self._own_labels for need in view.topology)
+        ]
+        node, copied, static = self.node(next(self.free_names(cluster))), [], []
+        if group.daemons is None and model:
+            copied = daemons.copied(cluster, model, node)
+            static = daemons.static(cluster, models, node, is_named=named is not None)
+        self.daemons = (
+            (*daemons.of_templates(state, node), *copied, *static) if group.daemons is None else group.daemons
+        )
+        self.notes = []
+        lacking = state.feed.lacks("DaemonSet") if group.daemons is None else ""
+        if model and (lacking or any(pod.is_tied_to_node for pod in copied)):
+            cause = (
+                f"The record holds no DaemonSets, as {lacking}"
+                if lacking
+                else "Some DaemonSets are known only by their pods"
+            )
+            self.notes.append(f"{cause}, so new nodes of {group.name} run those of {model.name}, and may run more")
+        lent = ["static pods"] * bool(static) + ["volume limits"] * bool(self._csi_node and self._csi_node.limits)
+        if model and lent and not named:
+            self.notes.append(
+                f"New nodes of {group.name} get the {' and '.join(lent)} of {model.name}, the most similar node"
+            )
 
     def room(self, resource: str) -> int:
         """What an empty node has left once its daemons run."""
@@ -81,18 +99,19 @@ class Mould:
         return (name for name in names if name not in cluster.nodes.rows)
 
     def node(self, name: str) -> Node:
-        labels = self.template.labels | {HOSTNAME_LABEL: name}
+        labels = self.template.labels | dict.fromkeys(self._own_labels, name)
         return replace(self.template, uid=f"whatif/{name}", name=name, labels=labels)
 
     def daemons_on(self, name: str, now_ms: int) -> list[Pod]:
         return [
             Pod(
                 uid=f"whatif/{name}/{index}",
-                name=f"{pod.owner.name if pod.owner else pod.name}-{name}",
+                name=f"{daemons.stem(pod)}-{name}",
                 namespace=pod.namespace,
                 spec=pod.spec,
                 labels=pod.labels,
-                owner=pod.owner,
+                owner=Owner("Node", name) if pod.is_static else pod.owner,
+                guards=pod.guards,
                 node=name,
                 created_ms=now_ms,
                 bound_ms=now_ms,
@@ -100,16 +119,26 @@ class Mould:
             for index, pod in enumerate(self.daemons)
         ]
 
+    def storage_of(self, name: str) -> Iterator[AnyView]:
+        """What the node's CSI drivers publish. A local driver has as much room as the model has left."""
+        if self._csi_node:
+            yield replace(self._csi_node, uid=f"whatif/{name}/CSINode", name=name)
+        for view in self._capacities:
+            here = (
+                Requirement(need.key, "In", (name,)) for need in view.topology or () if need.key in self._own_labels
+            )
+            yield replace(view, uid=f"whatif/{name}/{view.key}", name=f"{name}/{view.name}", topology=tuple(here))
+
     def add_to(self, sandbox: Sandbox, name: str) -> None:
-        for view in copied_to(name, self.group.slices):
+        for view in (*copied_to(name, self.group.slices), *self.storage_of(name)):
             sandbox.tell(Upsert(view))
         sandbox.tell(Upsert(self.node(name)))
         for pod in self.daemons_on(name, sandbox.now_ms):
             sandbox.tell(Upsert(pod))
 
     def try_in(self, trial: Transaction, name: str) -> int:
-        """Returns the new node's row. A rollback leaves its slices, which no other node reaches."""
-        for view in copied_to(name, self.group.slices):
+        """Returns the new node's row. A rollback leaves its slices and storage, which no other node reaches."""
+        for view in (*copied_to(name, self.group.slices), *self.storage_of(name)):
             trial.cluster.objects.put(view)
         trial.put_node(name, self.node(name))
         for pod in self.daemons_on(name, trial.cluster.now_ms):

@@ -87,7 +87,7 @@ def groups_described(world: World, at: Cursor, name: str, max_new: int, cost: fl
         templates = [replace(one, gpus=tuple(replace(gpu, model=model) for gpu in one.gpus)) for one in templates]
     daemons = None if at["daemons"].get(True) else ()
     labelled = (replace(one, labels=one.labels | labels) for one in templates)
-    return [NodeGroup(name, one, max_new, cost, daemons, slices) for one in labelled]
+    return [NodeGroup(name, one, max_new, cost, daemons, slices, at["like"].get("")) for one in labelled]
 
 
 def _zones(state: State) -> list[str]:

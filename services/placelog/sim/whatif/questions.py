@@ -68,7 +68,9 @@ def _group(world: World, at: Cursor) -> NodeGroup:
     if others:
         zone = group.template.labels[ZONE_LABEL]
         world.notes.append(f"A group is in one zone, so {group.name} is taken to be in {zone}")
-    if group.slices and any(pod.spec.claim_sources for pod in Mould(group, world.state.cluster).daemons):
+    mould = Mould(group, world.state)
+    world.notes += mould.notes
+    if group.slices and any(pod.spec.claim_sources for pod in mould.daemons):
         world.notes.append(f"The devices that DaemonSet pods would claim on nodes of {group.name} are counted as free")
     return group
 

@@ -86,7 +86,7 @@ def plan_scale_up(
     sandbox.state.cluster.config = replace(sandbox.state.config, holds=HoldRules(max_jobs=0))
     end_backoffs(sandbox.state)
     sandbox.settle(check)
-    moulds = [Mould(group, sandbox.state.cluster) for group in groups]
+    moulds = [Mould(group, sandbox.state) for group in groups]
     prices = [1.0 if goal == "fewest" else group.cost for group in groups]
     plan = Plan()
     while moulds and (pods := [pod for pod in waiting_pods(sandbox.state) if pod.uid not in sandbox.state.nominations]):

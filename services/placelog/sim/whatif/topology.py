@@ -1,0 +1,72 @@
+"""The labels that a new node gets as it starts: a CSI driver's topology follows the zone, or belongs to one node."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from placelog.engine import Cluster
+from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node
+from placelog.model.storage import CSINode
+
+_OF_EVERY_NODE = ("kubernetes.io/os", "kubernetes.io/arch", "topology.kubernetes.io/region")
+# Without a CSINode that lists the driver's keys, their names have to tell.
+_ZONAL = re.compile("zone(-?id)?$", re.IGNORECASE)
+_OWN = re.compile("(node|host)([-_]?(name|id))?$", re.IGNORECASE)
+
+
+class Topology(NamedTuple):
+    labels: dict[str, str]  # that all the group's nodes share
+    own: tuple[str, ...]  # keys whose value no other node has
+
+
+def topology_for(cluster: Cluster, template: Node, model: Node | None) -> Topology:
+    """A label of the template that differs from the model's was stated by the user, and stays."""
+    labels, own = dict(template.labels), [HOSTNAME_LABEL]
+    if model is None:
+        return Topology(labels, tuple(own))
+    csi_node = cluster.objects.get(CSINode, model.name)
+    of_drivers, zone = csi_node.topology_keys if csi_node else (), labels.get(ZONE_LABEL)
+    for key, value in model.labels.items():
+        if key in (HOSTNAME_LABEL, ZONE_LABEL) or labels.get(key, value) != value:
+            continue
+        if key in _OF_EVERY_NODE:
+            labels[key] = value
+        elif key in of_drivers or _ZONAL.search(key) or _OWN.search(key):
+            by_zone = _values_by_zone(cluster, key)
+            if _is_own(key, model, by_zone, key in of_drivers):
+                own.append(key)
+            elif _follows_zone(key, by_zone, key in of_drivers):
+                labels.pop(key, None)
+                if zone in by_zone:
+                    labels[key] = by_zone[zone][0]
+                elif zone and all(values[0] == name for name, values in by_zone.items()):
+                    labels[key] = zone
+            elif key in of_drivers:
+                labels[key] = value
+    return Topology(labels, tuple(own))
+
+
+def _values_by_zone(cluster: Cluster, key: str) -> dict[str | None, list[str]]:
+    found = defaultdict(list)
+    for node in cluster.nodes.views:
+        if node and key in node.labels:
+            found[node.labels.get(ZONE_LABEL)].append(node.labels[key])
+    return dict(found)
+
+
+def _is_own(key: str, model: Node, by_zone: dict[str | None, list[str]], of_driver: bool) -> bool:
+    values = [value for some in by_zone.values() for value in some]
+    if len(set(values)) < len(values):
+        return False
+    if model.labels[key] in (model.name, model.labels.get(HOSTNAME_LABEL)) or len(values) > len(by_zone):
+        return of_driver or bool(_OWN.search(key))
+    return of_driver and bool(_OWN.search(key))
+
+
+def _follows_zone(key: str, by_zone: dict[str | None, list[str]], of_driver: bool) -> bool:
+    if None in by_zone or any(len(set(values)) > 1 for values in by_zone.values()):
+        return False
+    is_zone = all(values[0] == zone for zone, values in by_zone.items())
+    differs = len({values[0] for values in by_zone.values()}) > 1
+    named = bool(_ZONAL.search(key))
+    return (of_driver and (is_zone or differs or named)) or (named and (is_zone or differs))
