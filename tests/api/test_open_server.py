@@ -255,7 +255,7 @@ async def test_a_server_waits_for_its_ledger_and_then_gives_a_shadows_report(tmp
             status = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
             await rig.put(pod("large", cpu=9, scheduler="default-scheduler") | {"status": status}, "unschedulable")
             assert (await asyncio.to_thread(api.call, "/readyz")).status == 200
-            done = await asyncio.to_thread(placelog, "shadow", "report", "--api", api.url, "-o", "json")
-    assert (json.loads(done.stdout)["verdict"], json.loads(done.stdout)["pending"]) == ("go", 1)
+            done = await asyncio.to_thread(placelog, "shadow", "report", "--api", api.url, "-o", "json", check=False)
+    assert (json.loads(done.stdout)["verdict"], json.loads(done.stdout)["pending"]) == ("unknown", 1)
     operation = next(operation for _, path, operation in ROUTES if path.endswith("shadow/report"))
     check_against_openapi(operation, early[2]._replace(status=200, text=done.stdout))

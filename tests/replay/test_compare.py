@@ -119,3 +119,24 @@ async def test_a_shadow_record_is_compared_with_the_real_scheduler(connect):
     assert result.shadow
     assert [(one.recorded, one.alternative) for one in result.examples] == [("b", "a")]
     assert (result.recorded.waits.median_ms, result.alternative.waits.median_ms) == (2000, 0)
+
+
+async def test_a_policy_that_starves_pods_has_the_longer_waits(connect, cli, tmp_path):
+    recorder = await Recorder(await connect()).start(node("a"))
+    await recorder.step(pod("runs"), pod("brief"), pod("gated", gates=("hold",)), pod("huge", 64))
+    await recorder.step(seconds=10)
+    recorder.delete("brief")
+    recorder.change("huge", terminating=True)
+    await recorder.step(seconds=0)
+    await recorder.step(seconds=20)
+    (tmp_path / "none.yaml").write_text("namespaces: [other]\n")
+    result = json.loads(cli("replay", "--config", tmp_path / "none.yaml", "-o", "json")[1])
+    assert [result[side]["placed"] for side in ("recorded", "alternative")] == [2, 0]
+    assert result["recorded"]["waits"] == {"median_ms": 0, "p95_ms": 10_000, "longest_ms": 10_000, "never_ran": 1}
+    assert result["alternative"]["waits"] == {
+        "median_ms": 10_000,
+        "p95_ms": 30_000,
+        "longest_ms": 30_000,
+        "never_ran": 3,
+    }
+    assert ">= 10s / 30s / 30s" in cli("replay", "--config", tmp_path / "none.yaml")[1]

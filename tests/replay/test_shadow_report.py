@@ -36,12 +36,14 @@ async def test_ties_agree_and_a_gap_is_no_obstacle(shadow, cli):
     shadow.delete("tie-1")
     await bind(shadow, pod("tie-2", owner="web"), "b")
     await bind(shadow, pod("crowded", owner="db"), "b")
+    assert cli("shadow", "report")[0] == 0
     await give_up_on(shadow, pod("huge", 64))
     status, out, _ = cli("shadow", "report", "-o", "json")
     report = json.loads(out)
-    assert (status, report["verdict"], report["pending"]) == (0, "go", 1)
+    assert (status, report["verdict"], report["pending"]) == (1, "unknown", 1)
+    assert [one["verdict"] for one in report["workloads"]] == ["unknown", "go", "go"]
     rows = [(one["workload"], one["bound"], one["agreed"], one["max_gap"] > 0) for one in report["workloads"]]
-    assert rows == [("ReplicaSet/db", 1, 0, True), ("", 0, 0, False), ("ReplicaSet/web", 2, 2, False)]
+    assert rows == [("", 0, 0, False), ("ReplicaSet/db", 1, 0, True), ("ReplicaSet/web", 2, 2, False)]
 
 
 async def test_an_infeasible_binding_stops_only_its_workload(shadow, cli):

@@ -75,6 +75,7 @@ class _Fate:
     alternative: _Placing | None  # None if a pod that the alternative never evicted stands in for it
     message: str = ""
     finished: bool = False  # in the record, while it still waits in the alternative
+    deleted_ms: int = 0  # a finalizer may keep it for long after
 
 
 async def compare(
@@ -170,7 +171,7 @@ class _Run:
                 if fate and unplaced and self._other.keeps_own_time(note.uid):
                     fate.finished = True
                 else:
-                    self._close(note.uid, at_end=False)
+                    self._close(note.uid, fact.time_ms)
             elif isinstance(note, notes.DecisionSettled) and note.outcome in _UNDONE and note.uid in self._fates:
                 self._fates[note.uid].recorded = _Placing()
 
@@ -185,7 +186,10 @@ class _Run:
         fate = self._fates.get(pod.uid)
         if fate is None:
             return
+        if pod.terminating and not (fate.deleted_ms or pod.node):
+            fate.deleted_ms = time_ms
         if old is not None and old.spec.gates:
+            fate.pod = pod
             fate.arrived_ms = time_ms  # no policy could have placed it sooner
         if pod.node and self._state.mode == "live" and not pod.decision_id:
             del self._fates[pod.uid]  # something else bound it
@@ -200,18 +204,21 @@ class _Run:
             if decision.result == "placed":
                 fate.alternative = _Placing(decision.node, time_ms)
                 if fate.finished:
-                    self._close(decision.uid, at_end=False)
+                    self._close(decision.uid, time_ms)
 
-    def _close(self, uid: str, at_end: bool) -> None:
+    def _close(self, uid: str, now_ms: int, at_end: bool = False) -> None:
         fate = self._fates.pop(uid, None)
         if fate is None:
             return
         for side, placing in enumerate((fate.recorded, fate.alternative)):
+            if placing is None:
+                continue
             for tally in self._tallies(side, fate.pod):
-                if placing is not None and placing.node:
-                    tally.placed_after(placing.time_ms - fate.arrived_ms)
-                elif placing is not None and not at_end:
-                    tally.left_unplaced += 1
+                tally.left_unplaced += not (placing.node or at_end)
+                if placing.node:
+                    tally.waited(placing.time_ms - fate.arrived_ms, placed=True)
+                elif not fate.pod.spec.gates:  # or a policy would look better for each pod that it starves
+                    tally.waited((fate.deleted_ms or now_ms) - fate.arrived_ms, placed=False)
         if fate.alternative is None:
             return
         there, here = fate.recorded.node, fate.alternative.node
@@ -226,7 +233,7 @@ class _Run:
     def finish(self, walk: Walk) -> Comparison:
         self._sample(walk.until_ms, 1)
         for uid in sorted(self._fates, key=lambda uid: (self._fates[uid].arrived_ms, uid)):
-            self._close(uid, at_end=True)
+            self._close(uid, walk.until_ms, at_end=True)
         for side, state in enumerate((self._state, self._other.state)):
             for uid, pod in state.pods.items():
                 if not pod.node and uid not in state.held and self._other.places(pod) and not pod.terminating:

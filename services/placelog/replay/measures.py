@@ -9,11 +9,12 @@ from placelog.model.pod import Pod
 
 
 class Waits(Struct, frozen=True):
-    """From a pod's arrival to its placement. The percentiles are rounded down to two figures."""
+    """From a pod's arrival to its placement, its deletion or the end. Percentiles are rounded down to two figures."""
 
     median_ms: int = 0
     p95_ms: int = 0
     longest_ms: int = 0
+    never_ran: int = 0  # of the pods counted; with any, the figures are lower bounds
 
 
 class Usage(Struct, frozen=True):
@@ -33,7 +34,7 @@ class Side(Struct, frozen=True):
 
 class QueueSide(Struct, frozen=True):
     placed: int
-    pending: int  # at the end; their waits are not counted
+    pending: int  # at the end
     left_unplaced: int
     preemptions: int
     mean_wait_ms: int
@@ -42,13 +43,14 @@ class QueueSide(Struct, frozen=True):
 
 class Tally:
     def __init__(self) -> None:
-        self.pending = self.left_unplaced = self.preemptions = 0
+        self.placed = self.pending = self.left_unplaced = self.preemptions = 0
         self._waits: Counter[int] = Counter()
         self._longest_ms = self._waited_ms = self._sampled_ms = self._node_ms = 0
         self._requested: Counter[str] = Counter()
         self._allocatable: Counter[str] = Counter()
 
-    def placed_after(self, wait_ms: int) -> None:
+    def waited(self, wait_ms: int, *, placed: bool) -> None:
+        self.placed += placed
         wait_ms = max(wait_ms, 0)
         step = 10 ** max(len(str(wait_ms)) - 2, 0)
         self._waits[wait_ms - wait_ms % step] += 1
@@ -79,10 +81,10 @@ class Tally:
         return QueueSide(*self._counts(), self._waited_ms // max(1, self._waits.total()), self._summary())
 
     def _counts(self) -> tuple[int, int, int, int]:
-        return self._waits.total(), self.pending, self.left_unplaced, self.preemptions
+        return self.placed, self.pending, self.left_unplaced, self.preemptions
 
     def _summary(self) -> Waits:
-        return Waits(self._percentile(50), self._percentile(95), self._longest_ms)
+        return Waits(self._percentile(50), self._percentile(95), self._longest_ms, self._waits.total() - self.placed)
 
     def _percentile(self, percent: int) -> int:
         remaining = self._waits.total() * percent / 100

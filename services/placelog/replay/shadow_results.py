@@ -54,7 +54,7 @@ def add_up(whole: ShadowReport) -> None:
     summed = set(Counts.__struct_fields__) - {"verdict", "mean_gap", "max_gap"}
     gaps = 0.0
     for one in whole.workloads:
-        judged = one.agreed + one.outscored + one.raced + one.pending
+        judged = one.agreed + one.outscored + one.raced  # that neither scheduler finds room shows nothing
         one.verdict = "no-go" if one.infeasible or one.missed_room or one.unsupported else "go" if judged else "unknown"
         for name in summed:
             setattr(whole, name, getattr(whole, name) + getattr(one, name))

@@ -137,6 +137,9 @@ def print_comparison(compared: "Comparison") -> None:
     print_line()
     print_table(["", "REAL SCHEDULER" if compared.shadow else "RECORDED", "ALTERNATIVE"], rows)
     print_line()
+    if any(side.waits.never_ran for side in sides):
+        print_line(">= counts pods that never ran, as having waited until they were deleted or the range ended.")
+        print_line()
     if compared.queues:
         _print_queues(compared)
     if compared.examples:
@@ -161,7 +164,7 @@ def _print_queues(compared: "Comparison") -> None:
     rows = [
         [
             *(name, label, f"{side.placed:,}", f"{side.pending:,}", f"{side.left_unplaced:,}", f"{side.preemptions:,}"),
-            *(duration(side.mean_wait_ms) if side.placed else "-", _waits(side)),
+            *(_at_least(side, duration(side.mean_wait_ms)), _waits(side)),
         ]
         for one in compared.queues
         for name, label, side in (
@@ -179,4 +182,9 @@ def _cause(message: str) -> str:
 
 
 def _waits(side: "Side | QueueSide") -> str:
-    return " / ".join(map(duration, msgspec.structs.astuple(side.waits))) if side.placed else "-"
+    waits = side.waits
+    return _at_least(side, " / ".join(map(duration, (waits.median_ms, waits.p95_ms, waits.longest_ms))))
+
+
+def _at_least(side: "Side | QueueSide", waits: str) -> str:
+    return f">= {waits}" if side.waits.never_ran else waits if side.placed else "-"

@@ -54,7 +54,7 @@ def print_report(result: "ShadowReport") -> None:
     elif result.verdict == "no-go":
         print_line(f"NO-GO for {affected:,} of {total}.", "bold red")
     else:
-        print_line(f"UNKNOWN for {affected:,} of {total}.", "bold yellow")
+        print_line(f"UNKNOWN for {affected:,} of {total}: no binding of theirs could be judged.", "bold yellow")
 
 
 def _row(one: "WorkloadReport") -> list[object]:

@@ -15,7 +15,7 @@ defaultSpread: []
 
 function measures({ recorded, alternative }) {
   const resources = new Set([recorded, alternative].flatMap((side) => [side.average, side.at_end].flatMap((use) => Object.keys(use.packing))));
-  const wait = (name) => (side) => (side.placed ? side.waits[name] : null);
+  const wait = (name) => (side) => (side.placed || side.waits.never_ran ? side.waits[name] : null);
   return [
     ["Pods placed", (side) => side.placed],
     ["Pending at the end", (side) => side.pending],
@@ -43,7 +43,7 @@ function Measure({ label, was, would, show }) {
 
 function ByQueue({ queues }) {
   const rows = [
-    ["mean wait", (side) => (side.placed ? side.mean_wait_ms : null), duration],
+    ["mean wait", (side) => (side.placed || side.waits.never_ran ? side.mean_wait_ms : null), duration],
     ["pending at the end", (side) => side.pending, number],
     ["pods preempted", (side) => side.preemptions, number],
   ];
