@@ -179,7 +179,7 @@ def _objects(at: Cursor, inventory: Inventory, implied: str = "") -> Iterator[tu
             inventory.lists[implied] += 1
             if implied and _group(at) not in KINDS.get(implied, ("",)):  # the items of a typed list may name no group
                 version = {"apiVersion": at["apiVersion"].value}
-                items = [version | item if isinstance(item, dict) else item for item in items]
+                items = [one | version if isinstance(one, dict) and not one.get("apiVersion") else one for one in items]
             yield from _objects(at["items"].holding(items), inventory, implied)
         elif not kind:
             raise at.error('the key "kind" is missing, so this is not a Kubernetes object')

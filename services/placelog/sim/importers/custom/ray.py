@@ -52,10 +52,10 @@ def service(custom: Custom, reading: Reading) -> Iterator[PodSet]:
     return cluster("spec.rayClusterConfig", custom, reading)
 
 
-def job(custom: Custom, reading: Reading) -> Iterator[PodSet]:
-    spec = custom.at["spec"]
+def job(path: str, custom: Custom, reading: Reading) -> Iterator[PodSet]:
+    spec = follow(custom.at, path)
     mode, submitter = text(spec["submissionMode"], "K8sJobMode"), {"name": "ray-job-submitter", "resources": _SUBMITTER}
-    for pods in () if spec["clusterSelector"].value else cluster("spec.rayClusterSpec", custom, reading):
+    for pods in () if spec["clusterSelector"].value else cluster(f"{path}.rayClusterSpec", custom, reading):
         if mode == "SidecarMode" and pods.labels["ray.io/node-type"] == "head":
             append(pods.template["spec"], "containers", submitter)
         yield pods

@@ -10,6 +10,7 @@ _GROUPS = {
     *("metrics.k8s.io", "snapshot.storage.k8s.io", "secrets-store.csi.x-k8s.io", "external-secrets.io", "bitnami.com"),
     *("cert-manager.io", "networking.istio.io", "security.istio.io", "telemetry.istio.io", "traefik.io"),
     *("traefik.containo.us", "cilium.io", "crd.projectcalico.org", "networking.gke.io", "route.openshift.io"),
+    *("split.smi-spec.io", "apisix.apache.org", "configuration.konghq.com", "elbv2.k8s.aws", "projectcontour.io"),
 }
 _KINDS = {
     "": "ConfigMap Secret ServiceAccount Endpoints Event ComponentStatus PodTemplate Role RoleBinding Ingress",
