@@ -129,6 +129,11 @@ def _report(loaded: "LoadedConfig", probes: list["Probe"] | None) -> Iterator[tu
         sections.append(("Load samples", [(one.metric, f"{one.where}, every {one.interval_s} s") for one in sources]))
     if loaded.local.scale_up:
         sections.append(scale_up.describe(loaded.local.scale_up))
+    if kinds := loaded.local.workload_kinds:
+        templates = (", ".join(f"{at.each}[].{at.template}".removeprefix("[].") for at in one.pods) for one in kinds)
+        sections.append(
+            ("Workload kinds", [(one.kind, own or "no pods") for one, own in zip(kinds, templates, strict=True)])
+        )
     for heading, rows in sections:
         yield from (("", ""), (heading, "bold"))
         width = max(len(label) for label, _ in rows)
