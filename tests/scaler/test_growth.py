@@ -342,3 +342,34 @@ async def test_a_gang_can_ask_by_provisioning_request(rig):
     await rig.step()
     assert rig.kube.list(REQUESTS) == rig.kube.list(TEMPLATES) == []
     assert len(bound_pods(rig.kube)) == 6
+
+
+async def test_a_new_node_has_less_room_for_a_daemon_set_that_runs_nowhere_yet(rig):
+    meta = {"name": "agent", "namespace": "default"}
+    rig.live.add(
+        {"apiVersion": "apps/v1", "kind": "DaemonSet", "metadata": meta, "spec": {"template": pod("d", cpu=2)}}
+    )
+    crowd(rig, 3)
+    await rig.step()
+    assert list(rig.orders().values()) == [1, 1, 1]
+
+
+async def test_a_new_node_attaches_no_more_volumes_than_a_member(rig):
+    storage, limit = {"apiVersion": "storage.k8s.io/v1"}, {"drivers": [{"name": "d", "allocatable": {"count": 1}}]}
+    disk = {"metadata": {"name": "disk"}, "provisioner": "d", "volumeBindingMode": "WaitForFirstConsumer"}
+    rig.add_busy(member("old"))
+    rig.live.add(storage | {"kind": "CSINode", "metadata": {"name": "old"}, "spec": limit})
+    rig.live.add(storage | {"kind": "StorageClass"} | disk)
+    for name in "ab":
+        meta = {"name": name, "namespace": "default"}
+        rig.live.add(
+            {
+                "apiVersion": "v1",
+                "kind": "PersistentVolumeClaim",
+                "metadata": meta,
+                "spec": {"storageClassName": "disk"},
+            }
+        )
+        rig.kube.create(pod(name, cpu="1", volumes=[{"name": "v", "persistentVolumeClaim": {"claimName": name}}]))
+    await rig.step()
+    assert list(rig.orders().values()) == [1, 1]
