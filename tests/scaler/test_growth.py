@@ -357,10 +357,10 @@ async def test_a_new_node_has_less_room_for_a_daemon_set_that_runs_nowhere_yet(r
 async def test_a_new_node_attaches_no_more_volumes_than_a_member(rig):
     storage, limit = {"apiVersion": "storage.k8s.io/v1"}, {"drivers": [{"name": "d", "allocatable": {"count": 1}}]}
     disk = {"metadata": {"name": "disk"}, "provisioner": "d", "volumeBindingMode": "WaitForFirstConsumer"}
-    rig.add_busy(member("old"))
-    rig.live.add(storage | {"kind": "CSINode", "metadata": {"name": "old"}, "spec": limit})
     rig.live.add(storage | {"kind": "StorageClass"} | disk)
     for name in "ab":
+        rig.add_busy(member(name))
+        rig.live.add(storage | {"kind": "CSINode", "metadata": {"name": name}, "spec": limit})
         meta = {"name": name, "namespace": "default"}
         rig.live.add(
             {

@@ -4,7 +4,7 @@ SECRET = "hunter2"
 
 
 def template(cpu=1, **spec):
-    container = {"name": "node", "image": "i", "resources": {"requests": {"cpu": cpu}}}
+    container = {"name": "node", "image": "nginx", "resources": {"requests": {"cpu": cpu}}}
     container |= {"env": [{"name": "KEY", "value": SECRET}], "command": [SECRET], "args": [SECRET]}
     return {"metadata": {"labels": {"app": "x"}}, "spec": {"containers": [container], **spec}}
 

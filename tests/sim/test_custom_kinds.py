@@ -59,12 +59,14 @@ def test_each_kind_gets_its_pods_once(kind, file):
     exact, pods = node("n", cpu=sum(wanted)), [running(*one) for one in shown]
     for objects in ([manifest], [*pods, manifest], [*pods, stored(manifest), manifest]):
         result = simulate([file(exact, *objects)])
-        assert (cpus(result), result.pending, result.cluster.unread) == (wanted, {}, [])
+        assert (cpus(result), result.pending, result.cluster.passed_over) == (wanted, {}, {})
     dumped = simulate([file(exact, *pods, stored(manifest))])
     assert cpus(dumped) == ([1] if kind == "CronJob" else wanted)
-    assert SECRET not in json.dumps(manifests([file(manifest)], None))
-    for base in ([], pods, [manifest]):
-        assert fit(file(exact, *base), file(manifest))["ok"]
+    assert SECRET not in json.dumps(manifests([file(manifest)]))
+    # A change that cannot be seen, as to env, would need room for these two to roll.
+    roomy = node("n", cpu=2 * sum(wanted)) if kind in ("Rollout", "RayService") else exact
+    for base in ([exact], [roomy, *pods], [roomy, manifest]):
+        assert fit(file(*base), file(manifest))["ok"]
     assert not fit(file(node("n", cpu=sum(wanted) - 0.1), *pods), file(manifest))["ok"]
 
 
@@ -192,6 +194,31 @@ def test_an_autoscaler_counts_wherever_it_and_its_workload_are(file):
     assert fit(file(node("n"), deployment(replicas=2)), file(hpa("Deployment", 4)))["ok"]
 
 
+def service(cpu):
+    return custom("ray.io/v1", "RayService", {"rayClusterConfig": make.ray(template=template(cpu))})
+
+
+@pytest.mark.parametrize(
+    ("workload", "needs"),
+    [
+        (lambda cpu: make.rollout(replicas=2, template=template(cpu)), 5),
+        (lambda cpu: make.rollout(replicas=2, template=template(cpu), strategy={"canary": {"maxSurge": 0}}), 4),
+        (lambda cpu: make.rollout(replicas=2, template=template(cpu), strategy={"blueGreen": {}}), 6),
+        (lambda cpu: custom("ray.io/v1", "RayCluster", make.ray(template=template(cpu))), 6),
+        (service, 10),
+    ],
+)
+def test_a_change_from_one_cpu_to_two_needs_the_room_of_its_strategy(workload, needs, file):
+    answers = [fit(file(node("n", cpu=cpu), workload(1)), file(workload(2))) for cpu in (needs - 0.5, needs)]
+    assert [(one["ok"], one["complete"]) for one in answers] == [(False, True), (True, True)]
+
+
+def test_simulate_replaces_dumped_pods_that_a_manifest_changes(file):
+    dump = file(node("n", cpu=5), *(running(f"x-w-worker-{n}", "", "RayCluster/x", 1) for n in "ab"))
+    result = simulate([dump, file(custom("ray.io/v1", "RayCluster", make.ray(template=template(2))))])
+    assert (cpus(result), len(result.pending)) == ([2, 2, 2], 1)
+
+
 def test_a_config_adds_kinds_and_keeps_its_digest(file):
     harmless = {"group": "example.com", "kind": "Backup", "pods": []}
     config, app = file({"workloadKinds": [CACHE_CONFIG, harmless]}), file(CACHE, custom("example.com/v1", "Backup", {}))
@@ -226,7 +253,7 @@ def test_only_what_could_change_the_answer_spoils_a_yes(file):
             assert (answer["ok"], answer["complete"]) == (False, False)
             assert answer["summary"].startswith(f"Cannot tell: {other['kind']} ")
         assert run("simulate", file(node("n"), other), "-o", "json").json["complete"] is False
-        assert SECRET not in json.dumps(manifests([file(other)], None))
+        assert SECRET not in json.dumps(manifests([file(other)]))
     no = fit(file(node("n")), file(deployment(replicas=5), CACHE))
     assert (no["ok"], no["complete"]) == (False, True) and "holds a pod template" in no["notes"][-1]
 
@@ -259,7 +286,7 @@ def test_any_part_may_have_the_wrong_type(kind, file):
     refused = 0
     for manifest in (one for wrong in (7, [7], {"a": []}) for one in broken(OBJECTS[kind][0], wrong)):
         try:
-            manifests([file(manifest)], None)
+            manifests([file(manifest)])
         except BadInput:
             refused += 1
     assert refused > 10

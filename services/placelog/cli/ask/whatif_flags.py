@@ -115,7 +115,7 @@ def pool(flag: str, text: str, count_key: str) -> Json:
     return described | ({"size": ",".join(size)} if size else {})
 
 
-def manifests(files: list[str], config: Path | None) -> list[Json]:
+def manifests(files: list[str], config: Path | None = None) -> list[Json]:
     """Read here, so that an error names its file and line, and so that no Secret or env value is sent to a server."""
     from placelog.inputs.config import workload_kinds_of
     from placelog.sim.importers.files import read_files

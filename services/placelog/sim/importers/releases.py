@@ -1,12 +1,16 @@
 """Tells a release from the cluster that it is meant for, where the same files hold both."""
 
 from collections import defaultdict
+from typing import cast
 
+from placelog.engine import State
 from placelog.model.pod import Pod
 from placelog.sim.importers.controllers import Controllers
+from placelog.sim.importers.custom.owners import present, stands_for
 from placelog.sim.importers.files import Inventory
 from placelog.sim.importers.manifest import Manifest
 from placelog.sim.rollouts.strategy import ROLLED_OUT
+from placelog.sim.rollouts.templates import is_resized
 
 
 def releases_in(inventory: Inventory) -> list[Manifest]:
@@ -29,7 +33,19 @@ def releases_in(inventory: Inventory) -> list[Manifest]:
         templates = sets.get((item.namespace, item.name)) if item.kind == "Deployment" else None
         return has_pods and templates is not None and item.spec["template"]["spec"] not in templates
 
-    return list(filter(is_release, inventory.of(*ROLLED_OUT)))
+    return [*filter(is_release, inventory.of(*ROLLED_OUT)), *_of_operators(inventory)]
+
+
+def _of_operators(inventory: Inventory) -> list[Manifest]:
+    """All the stand-ins of each object that is unlike the pods which were dumped for it."""
+    jobs, state = [job for job in inventory.of("Job") if stands_for(job) and not job.stored], State("offline")
+    theirs = present(jobs, (pod for pod in inventory.of("Pod") if pod.stored and pod.is_active))
+    changed = {
+        (job.namespace, stands_for(job))
+        for job in jobs
+        if (pods := theirs.get((job.kind, job.key))) and is_resized(state, job, cast(Pod, pods[-1].view()))
+    }
+    return [job for job in jobs if (job.namespace, stands_for(job)) in changed]
 
 
 def hold_back(inventory: Inventory) -> Inventory:

@@ -120,6 +120,9 @@ class _Counted(Rollout):
             return
         available = len(self.current) - len(self.down)
         spare = len(self.old) + available - max(self.size - self.strategy.unavailable, 0)
+        if self.strategy.blue_green and available < self.size:
+            self._release(self.held)
+            return
         self._remove(site, self._first_to_go(site, self.old, spare), awaited=False)
         room = self.size + self.strategy.surge - len(self.old) - len(self.current) - len(self.due)
         self._release(self.held[: max(room, 0)])

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from placelog.inputs.shapes import describe, unknown
+from placelog.sim.importers.custom.owners import is_blue_green
 from placelog.sim.importers.manifest import Manifest
 
 ROLLED_OUT = ("Deployment", "StatefulSet", "DaemonSet")
@@ -19,8 +20,11 @@ class Strategy:
     ordered: bool = False  # a StatefulSet's pod waits for those before it
     partition: int = 0  # the ordinals below it keep their pods
     keeps: str = ""  # why old pods stay, if any do
+    blue_green: bool = False  # no old pod goes until all the new ones run
 
     def __str__(self) -> str:
+        if self.blue_green:
+            return "blue-green"
         return "OrderedReady" if self.ordered else f"maxSurge {self.surge:,}, maxUnavailable {self.unavailable:,}"
 
 
@@ -58,4 +62,6 @@ def strategy_of(workload: Manifest, pods: int, minor: int) -> Strategy:
     if all(rolling.get(*one) in (0, "0%") for one in (("maxSurge", surge), ("maxUnavailable", unavailable))):
         raise workload.error(f"spec.{key}.rollingUpdate.maxUnavailable: may not be 0 when maxSurge is 0")
     extra, down = amount("maxSurge", surge), amount("maxUnavailable", unavailable, up=workload.kind == "DaemonSet")
+    if is_blue_green(workload):
+        return Strategy(surge=pods, keeps=keeps, blue_green=True)
     return Strategy(at_once=kind == "Recreate", surge=extra, unavailable=down if extra else max(down, 1), keeps=keeps)

@@ -1,7 +1,7 @@
 """Which of a workload's pods were made from its new template, as far as the record can tell."""
 
 import hashlib
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -50,6 +50,19 @@ def source_of(state: State, pod: Pod, workload: str = "") -> Controller | None:
         if found and found.template:
             return found
     return None
+
+
+def is_resized(state: State, workload: Manifest, pod: Pod) -> bool:
+    """For a stand-in, whose operator adds to its pods in ways that a fuller comparison would take for a change."""
+    view = cast(Controller, workload.view())
+    if not view.template:
+        return False
+    new = _sample(state, view).spec
+    return (
+        any(amount > pod.spec.requests.get(name, 0) for name, amount in new.requests.items())
+        or not set(new.node_selector) <= set(pod.spec.node_selector)
+        or not set(new.images) - {""} <= set(pod.spec.images)
+    )
 
 
 def _sample(state: State, workload: Controller) -> Pod:

@@ -2,12 +2,14 @@
 
 import msgspec
 
+from placelog.engine import State
 from placelog.model.controllers import CONTROLLERS
 from placelog.model.pod import Pod
 from placelog.sim.importers.custom import owners
 from placelog.sim.importers.custom.autoscalers import SCALED
 from placelog.sim.importers.files import Inventory, take_object
 from placelog.sim.importers.manifest import Manifest
+from placelog.sim.rollouts.templates import is_resized
 from placelog.sim.whatif.world import World
 
 
@@ -16,6 +18,15 @@ def present_pods(world: World, workloads: list[Manifest]) -> dict[tuple[str, str
     state = world.state
     found = owners.present(workloads, (state.resident(pod.uid) or pod for pod in state.pods.values()))
     return {key: sorted(pods, key=lambda pod: (pod.created_ms, pod.key)) for key, pods in found.items()}
+
+
+def changed(state: State, workloads: list[Manifest], theirs: dict[tuple[str, str], list[Pod]]) -> set[tuple[str, str]]:
+    """The operators' objects, by namespace and KIND/NAME, with a template that is unlike its present pods."""
+    return {
+        (one.namespace, owners.stands_for(one))
+        for one in workloads
+        if (pods := theirs.get((one.kind, one.key))) and is_resized(state, one, pods[-1])
+    }
 
 
 def add_scaled(world: World, inventory: Inventory) -> None:

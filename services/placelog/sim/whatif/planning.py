@@ -13,7 +13,7 @@ from placelog.sim.admission import admit_manifest
 from placelog.sim.importers import volumes
 from placelog.sim.importers.controllers import WORKLOADS, Controllers
 from placelog.sim.importers.custom.autoscalers import SCALED, scale
-from placelog.sim.importers.custom.owners import stands_for
+from placelog.sim.importers.custom.owners import is_blue_green, stands_for
 from placelog.sim.importers.files import Inventory
 from placelog.sim.importers.manifest import Manifest
 from placelog.sim.rollouts.rollout import Rollout, kept, rollout_of
@@ -32,6 +32,7 @@ class Planner:
         self._world, self._inventory, self._release, self._unbind = world, inventory, release, unbind
         self._state, self._uids = world.state, set[str]()
         self._taken: set[str] = set()
+        self._changed: set[tuple[str, str]] = set()
         nodes = [node for node in self._state.cluster.nodes.views if node] if inventory.of("DaemonSet") else []
         self._nodes = sorted(nodes, key=lambda node: node.name)
         self._controllers = Controllers(inventory, self._nodes, self._taken)
@@ -41,6 +42,7 @@ class Planner:
         sources = sorted(inventory.of("Pod", *WORKLOADS), key=lambda item: item.kind != "DaemonSet")
         theirs = operators.present_pods(world, sources)
         present = [[*world.pods({_name(one)}), *theirs.get((one.kind, one.key), ())] for one in sources]
+        self._changed = operators.changed(self._state, sources, theirs)
         self._taken |= {pod.key for pods in present for pod in pods}
         for source, pods in zip(sources, present, strict=True):
             # kubectl apply leaves an unstated count as it is, which is how an HPA keeps its say.
@@ -68,6 +70,12 @@ class Planner:
             self._world.sandbox.tell(Delete("Pod", pod.uid))
             release.removed.append(pod)
         pods = [pod for pod in pods if not pod.terminating]
+        if pods and source.kind == "Job" and is_blue_green(source):  # a change brings a second cluster
+            if (source.namespace, stands_for(source)) in self._changed:
+                notes.append(f"{count(len(pods), 'old pod')} of {stands_for(source)} would run beside the new ones")
+                pods = []
+            else:
+                release.unsure[len(release.rollouts)] = self._rollout(source, Present([], []))
         present, strategy = Present(pods, []), strategy_of(source, 1, self._state.cluster.minor)
         if pods and source.kind not in ("Pod", "Job"):
             view = cast(Controller, source.view())

@@ -18,11 +18,10 @@ def rollout(custom: Custom, reading: Reading) -> Iterator[PodSet]:
             reading.scaled_down.append(key)
     canary = spec["strategy"]["canary"]
     rolling = {key: canary[key].value for key in ("maxSurge", "maxUnavailable") if canary[key].present}
-    # Where traffic is switched rather than shared by pod count, the old pods all stay until the new ones all run.
-    if spec["strategy"]["blueGreen"].present or (
-        canary["trafficRouting"].present and not flag(canary["dynamicStableScale"])
-    ):
+    # Where a router shifts the traffic, the stable pods stay at full strength.
+    routed = canary["trafficRouting"].present and not flag(canary["dynamicStableScale"])
+    if blue_green := routed or spec["strategy"]["blueGreen"].present:
         rolling = {"maxSurge": "100%", "maxUnavailable": 0}
     more = {"selector": spec["selector"].value or source["selector"].value, "strategy": {"rollingUpdate": rolling}}
     count = number(spec["replicas"]) if spec["replicas"].present else None
-    yield pod_set(custom.name, source["template"], count, kind="Deployment", spec=more)
+    yield pod_set(custom.name, source["template"], count, kind="Deployment", spec=more, blue_green=blue_green)

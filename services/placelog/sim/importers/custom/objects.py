@@ -56,6 +56,7 @@ class PodSet:
     gang: str = ""
     kind: str = ""  # the built-in workload that runs them, if the operator does not own them itself
     spec: Json = field(default_factory=dict)  # more of that workload's spec
+    blue_green: bool = False  # after a change, the old pods all stay until the new ones all run
 
 
 @dataclass

@@ -10,6 +10,7 @@ from placelog.sim.importers.manifest import Json, Manifest
 
 STANDS_FOR = "placelog.io/stands-for"  # KIND/NAME of the operator's object
 OWNER_UID = "placelog.io/owner-uid"  # that object's, if it owns the pods itself
+BLUE_GREEN = "placelog.io/blue-green"
 
 _AnyPod = TypeVar("_AnyPod", Pod, Manifest)
 # Pods name only their direct owner, so the object above it is told from that owner's kind and name.
@@ -29,6 +30,10 @@ _NAMED_BY = {
 
 def stands_for(workload: Manifest) -> str:
     return str(workload.meta.get("annotations", {}).get(STANDS_FOR, ""))
+
+
+def is_blue_green(workload: Manifest) -> bool:
+    return BLUE_GREEN in workload.meta.get("annotations", {})
 
 
 def pods_owner(workload: Manifest) -> Json:

@@ -49,7 +49,9 @@ def cluster(path: str, custom: Custom, reading: Reading) -> Iterator[PodSet]:
 
 
 def service(custom: Custom, reading: Reading) -> Iterator[PodSet]:
-    return cluster("spec.rayClusterConfig", custom, reading)
+    for pods in cluster("spec.rayClusterConfig", custom, reading):
+        pods.blue_green = text(custom.at["spec"]["upgradeStrategy"]["type"]) != "None"
+        yield pods
 
 
 def job(path: str, custom: Custom, reading: Reading) -> Iterator[PodSet]:

@@ -12,7 +12,7 @@ from placelog.model.pod import GANG_LABEL
 from placelog.sim.importers.controllers import WORKLOADS
 from placelog.sim.importers.custom.autoscalers import read_autoscaler
 from placelog.sim.importers.custom.objects import Custom, PodSet, Reading, flag, follow, number
-from placelog.sim.importers.custom.owners import OWNER_UID, STANDS_FOR, present, stands_for
+from placelog.sim.importers.custom.owners import BLUE_GREEN, OWNER_UID, STANDS_FOR, present, stands_for
 from placelog.sim.importers.custom.table import Row, table
 from placelog.sim.importers.custom.unread import holds_template, is_harmless
 from placelog.sim.importers.files import Inventory, take_object
@@ -156,6 +156,8 @@ class _Expansion:
         key = kind, f"{custom.namespace}/{name}"
         if key in self._found.objects or (key in self._workloads and key not in self._found.superseded):
             name = f"{name}-{custom.kind.lower()}"
+        if pods.blue_green:
+            notes[BLUE_GREEN] = "true"
         if not pods.kind:
             notes[OWNER_UID] = custom.at["metadata"]["uid"].get(str(uuid.uuid5(uuid.NAMESPACE_OID, str(custom))))
         pods.template["metadata"]["labels"] |= pods.labels
@@ -171,7 +173,7 @@ class _Expansion:
         body["metadata"]["namespace"] = custom.namespace
         take_object(kind, custom.at.holding(body), self._found)
         key = next(reversed(self._found.objects))
-        self._found.positions[key] = custom.position
+        self._found.positions[key], self._found.objects[key].stored = custom.position, custom.stored
         return self._found.objects[key]
 
     def _join(
