@@ -169,7 +169,8 @@ class _Maker:
             spec |= dice.maybe(30, {"updateStrategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}}})
         else:
             template["spec"]["restartPolicy"] = "Never"
-            ignoring = {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]}
+            disrupted = {"type": "DisruptionTarget", "status": "True"}
+            ignoring = {"rules": [{"action": "Ignore", "onPodConditions": [disrupted]}]}
             spec = {"template": template, "parallelism": dice.randint(1, 2), "backoffLimit": dice.one(0, 1, 1, 6, 6)}
             spec |= dice.maybe(25, {"podFailurePolicy": ignoring})
         return self._manifest(kind, app, spec)
