@@ -40,6 +40,7 @@ def admit_pod(pod: Manifest, cluster: Named, *, stored: bool = False) -> Finding
     """
     spec, missing, refusal = pod.setdefault("spec", {}), {}, ""
     default_requests(spec)
+    _default_tolerations(spec)
     if not stored:
         check_limits(spec)
         _merge_label_keys(spec, pod["metadata"].get("labels") or {})
@@ -52,7 +53,6 @@ def admit_pod(pod: Manifest, cluster: Named, *, stored: bool = False) -> Finding
     if spec.get("hostNetwork"):
         for port in (port for container in containers(spec) for port in container.get("ports", ())):
             port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
-    _default_tolerations(spec)
     if name := _apply_priority_class(spec, cluster.named(PriorityClass)):
         missing["PriorityClass"] = name
     return Findings(missing, refusal)
@@ -167,6 +167,20 @@ def check_limits(spec: Manifest) -> None:
                     side = "above" if excess > 0 else "below"
                     cause = f"the request {request} is {side} the limit {limit}, which the API server refuses"
                     raise invalid(f"{path}.resources.requests.{printable(name)}: {printable(cause, 200)}")
+    with suppress(QuantityError):
+        _check_pod_level(spec)
+
+
+def _check_pod_level(spec: Manifest) -> None:
+    if not spec.get("resources"):
+        return
+    needs = {"requests": [_of_whole_pod(spec | {"resources": {}}, "requests")]}
+    needs["limits"] = [*needs["requests"], *(_units(container, "limits") for container in spec.get("containers") or ())]
+    for key, inner in needs.items():
+        for name, own in _units(spec, key).items():
+            if (most := max(one.get(name, 0) for one in inner)) > own:
+                cause = f"is below the containers' {format_amount(name, most)}, which the API server refuses"
+                raise invalid(f"spec.resources.{key}.{printable(name)}: {cause}")
 
 
 def default_requests(spec: Manifest) -> None:
