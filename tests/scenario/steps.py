@@ -48,10 +48,10 @@ def document(*operations, expect=()):
     return {"apiVersion": "placelog.io/v1alpha1", "kind": "Scenario", "spec": spec}
 
 
-def play(*operations, expect=(), nodes=("2x4cpu,16Gi,zones=2",), config=None):
+def play(*operations, expect=(), nodes=("2x4cpu,16Gi,zones=2",), config=None, start=()):
     text = json.dumps(document(*operations, expect=expect), indent=1)
     scenario = read_scenario(parse_documents(text, "test.json")[0])
-    run = Run(Scheduler(config or Config()), load_start((), nodes))
+    run = Run(Scheduler(config or Config()), load_start(start, nodes))
     run.begin()
     return run.play(scenario)
 

@@ -84,7 +84,9 @@ def _workload(selector: Shape = _SELECTOR, **keys: Shape) -> Shape:
 
 _STRATEGY = open_record(type=TEXT, rollingUpdate=record(maxSurge=ANY, maxUnavailable=ANY, partition=integer()))
 _BOUNDS = record(
-    "type", type=TEXT, **dict.fromkeys(("min", "max", "default", "defaultRequest", "maxLimitRequestRatio"), _AMOUNTS)
+    "type",
+    type=one_of("Container", "Pod", "PersistentVolumeClaim"),
+    **dict.fromkeys(("min", "max", "default", "defaultRequest", "maxLimitRequestRatio"), _AMOUNTS),
 )
 _SCOPE = one_of(
     *("Terminating", "NotTerminating", "BestEffort", "NotBestEffort"),

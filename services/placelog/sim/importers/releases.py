@@ -4,6 +4,7 @@ from collections import defaultdict
 from typing import cast
 
 from placelog.engine import State
+from placelog.inputs.text import STDIN, source_name
 from placelog.model.pod import Pod
 from placelog.sim.importers.controllers import Controllers
 from placelog.sim.importers.custom.owners import present, stands_for
@@ -18,7 +19,8 @@ def releases_in(inventory: Inventory) -> list[Manifest]:
     controllers, sets = Controllers(inventory, []), defaultdict(list)
     for item in inventory.of("ReplicaSet"):
         sets[item.namespace, item.owner.get("name")].append(item.spec["template"]["spec"])
-    clusters = {node.at.source.name for node in inventory.of("Node")}
+    # A file that holds nodes describes a cluster, but a pipe may carry several files.
+    clusters = {node.at.source.name for node in inventory.of("Node")} - {source_name(STDIN)}
     views = inventory.moment.views if inventory.moment else ()
     recorded = {(pod.namespace, pod.workload) for pod in views if isinstance(pod, Pod)}
 
@@ -28,7 +30,7 @@ def releases_in(inventory: Inventory) -> list[Manifest]:
             runs = has_pods or first.stored or first.at.source.name in clusters - {item.at.source.name}
             return runs and first.at["spec"].value != item.at["spec"].value
         if not item.stored:
-            return has_pods
+            return has_pods and item.at.source.name not in clusters
         # A dumped Deployment that was then edited.
         templates = sets.get((item.namespace, item.name)) if item.kind == "Deployment" else None
         return has_pods and templates is not None and item.spec["template"]["spec"] not in templates

@@ -56,12 +56,12 @@ class Rollout:
         return bool(created)
 
     def advance(self, site: Site) -> bool:
-        """Says whether it did anything."""
-        before = len(self.old), len(self.current), len(self.held)
+        """Says whether any pod came or went."""
+        before = len(self.old), len(self.current)
         self.down = {uid: pod for uid, pod in self.down.items() if not _is_available(site.find(pod))}
         self._pace(site)
         self._create(site)
-        return before != (len(self.old), len(self.current), len(self.held))
+        return before != (len(self.old), len(self.current))
 
     def hurry(self, site: Site) -> None:
         """Skip to where it needs most room: all new pods, and as many old ones as the surge keeps beside them."""
