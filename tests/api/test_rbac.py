@@ -12,10 +12,12 @@ from types import SimpleNamespace
 import psutil
 import pytest
 from fastapi.routing import iter_route_contexts
+from typer.testing import CliRunner
 
 from placelog.api.access import TRUSTED_FOR_S, Reviewer
 from placelog.api.app import create_app
 from placelog.api.errors import Refusal
+from placelog.cli.main import app as cli
 from placelog.kube.client import connect
 from placelog.stack import Kubelet
 from placelog.stack.programs import tool
@@ -115,7 +117,7 @@ def test_a_one_namespace_token_learns_nothing_of_other_pods_on_any_route(world, 
         visited.add(path)
         answered |= {path} if reply.status == 200 else set()
     assert visited == {path for _, path, _ in ROUTES}
-    refused = {"replay/compare", "shadow/report", "whatif"} | (
+    refused = {"replay/compare", "shadow/report", "whatif", "config", "status"} | (
         {"why/nodes", "timeline/node", "usage", "node"} if caller == "tenant" else set()
     )
     assert visited - answered == {f"/api/v1/{path}" for path in refused}
@@ -316,6 +318,25 @@ def test_kubectl_runs_placelog_as_a_plugin_with_the_kubeconfigs_token(world, api
     )
     assert done.returncode == 0, done.stderr
     assert {row["pod"] for row in json.loads(done.stdout)} == {f"{MINE}/{pod['name']}" for pod in pods_of(world, MINE)}
+
+
+def test_status_and_config_go_through_the_api_and_a_context_that_is_forbidden_is_passed_over(world, tmp_path):
+    context = {"name": "c", "context": {"cluster": "c", "namespace": THEIRS}}
+    kubeconfig = {"current-context": "c", "contexts": [context], "clusters": [{"name": "c", "cluster": {}}]}
+    (tmp_path / "kubeconfig").write_text(json.dumps(kubeconfig))
+
+    def run(client, args):
+        env = {"PLACELOG_API": world.plain, "PLACELOG_TOKEN": client.token, "KUBECONFIG": str(tmp_path / "kubeconfig")}
+        return json.loads(
+            CliRunner().invoke(cli, [*args.split(), "-o", "json"], env=env, catch_exceptions=False).stdout
+        )
+
+    status = run(world.admin, "status")
+    assert (status["store"], status["nodes"]) == (f"placelog's API at {world.plain}", len(NODES))
+    assert run(world.admin, "config show")["digest"] == status["config"]["digest"]
+    assert run(world.tenant, "why job/own")["removed"][0]["text"] == "preempted by a pod of another namespace"
+    budgets = [one["objects"] for one in run(world.tenant, "changes")["changes"] if one["kind"] != "config"]
+    assert budgets == [[f"{MINE}/own"]]
 
 
 def test_the_command_line_says_what_stands_between_it_and_an_answer(world, tmp_path):

@@ -39,6 +39,19 @@ class NodeTimelineJob(Struct, tag=True):
         return await questions.node_timeline(self.node, self.since, self.limit, visible)
 
 
+class ConfigJob(Struct, tag=True):
+    digest: str
+    at: str
+
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.config(self.digest, self.at)
+
+
+class StatusJob(Struct, tag=True):
+    async def ask(self, questions: Questions, visible: Visible) -> object:
+        return await questions.status()
+
+
 class PendingJob(Struct, tag=True):
     namespace: str
     offset: int
@@ -119,6 +132,8 @@ Question: TypeAlias = (
     | WorkloadJob
     | ChangesJob
     | NodeTimelineJob
+    | ConfigJob
+    | StatusJob
     | PendingJob
     | NodeTableJob
     | RemediesJob

@@ -10,6 +10,7 @@ from placelog.api.access import Access
 from placelog.api.errors import NAMES, Problem
 from placelog.query import answers as shapes
 from placelog.query.stats.answers import Stats
+from placelog.query.status_answers import Status
 
 Responses: TypeAlias = dict[int | str, dict[str, Any]]
 
@@ -54,7 +55,7 @@ def document(app: FastAPI) -> dict[str, Any]:
     whole = get_openapi(title="placelog", version="1", routes=app.routes, summary="Why each pod is where it is.")
     served = (
         *(shapes.Search, Stats),
-        *(shapes.Changes, shapes.Workload),
+        *(shapes.Changes, shapes.Workload, shapes.ConfigOnRecord),
         *(Access, Problem, shapes.Overview, shapes.HistoryPage, shapes.Why, shapes.NodeTable, shapes.Remedies),
         *(shapes.Timeline, shapes.Pending, shapes.Queues, shapes.Usage, shapes.NodeState, shapes.FactPage),
     )
@@ -64,6 +65,7 @@ def document(app: FastAPI) -> dict[str, Any]:
         "schemas": _components(served, "") | _components((Comparison, ShadowReport), "Replay"),
     }
     whole["components"]["schemas"] |= _components((Answers,), "WhatIf") | {"WhatIfRequest": SHAPE}
+    whole["components"]["schemas"] |= _components((Status,), "Ops")
     return whole
 
 

@@ -55,6 +55,10 @@ class Pending(InNamespace):
     offset: Seq = Field(0, description="Each group lists 100 of its pods, after passing over this many.")
 
 
+class Config(Moment):
+    digest: Text = Field("", description="Or its start. By default, the config in force.")
+
+
 class Named(InNamespace):
     name: Text = ""
     uid: Text = ""

@@ -149,6 +149,20 @@ async def changes(wanted: Annotated[params.Changes, Query()], backend: Shared, a
     return await _from_rows(backend, access, jobs.ChangesJob(wanted.query(), access.nodes))
 
 
+@router.get("/config", responses=answers("ConfigOnRecord"))
+async def config(wanted: Annotated[params.Config, Query()], backend: Shared, access: Caller) -> Response:
+    """A config on record. It may name any namespace, so this needs the right to list all pods."""
+    access.need_everything()
+    return await _from_rows(backend, access, jobs.ConfigJob(wanted.digest, wanted.at))
+
+
+@router.get("/status", responses=answers("OpsStatus"))
+async def status(_: Annotated[params.Nothing, Query()], backend: Shared, access: Caller) -> Response:
+    """How the services stand, without the log's lag. Needs the right to list all pods."""
+    access.need_everything()
+    return await _from_state(backend, access, jobs.StatusJob())
+
+
 @router.get("/why/nodes", responses=answers("NodeTable"))
 async def why_nodes(pod: Annotated[params.PodAndNode, Query()], backend: Shared, access: Caller) -> Response:
     """Every node's verdict, or one's, recomputed as of the decision. Needs the right to list nodes."""

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from placelog.cli.ask import changes, facts, history, pending, queues, stats, timeline, whatif, why
+from placelog.cli.ask import changes, configs, facts, history, pending, queues, stats, timeline, whatif, why
 from placelog.cli.ask.naming import in_any_namespace
 from placelog.cli.flags import Command, ungrouped
 from placelog.cli.help import ASK, OFFLINE, OPERATE, RECORD, RUN, Commands
@@ -26,7 +26,6 @@ app = typer.Typer(
     help="A Kubernetes scheduler that can prove why.",
     cls=Commands,
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,  # they print local variables, which may hold passwords
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -79,8 +78,10 @@ _add(RECORD, remotely(replay.replay, remote_replays.replay), export.export, prun
 app.add_typer(_shadow, name="shadow", rich_help_panel=RECORD)
 _add(OFFLINE, simulate.simulate, sandbox.sandbox)
 app.add_typer(scenario.app, name="scenario", rich_help_panel=OFFLINE)
+for _command in (configs.show, configs.diff):
+    config.app.command()(ungrouped(remotely(_command)))
 app.add_typer(config.app, name="config", rich_help_panel=OFFLINE)
-_add(OPERATE, status.status, doctor.doctor, pause.pause, pause.resume)
+_add(OPERATE, remotely(status.status), doctor.doctor, pause.pause, pause.resume)
 
 
 def main() -> None:

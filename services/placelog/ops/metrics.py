@@ -10,8 +10,7 @@ from prometheus_client.registry import Collector
 
 from placelog.model.decisions import Result
 from placelog.model.notes import Settlement
-
-QUEUES = ("active", "backoff", "unschedulable", "gated")
+from placelog.query.status_answers import QUEUES
 
 
 def _doubling(first: float, count: int) -> list[float]:

@@ -10,8 +10,10 @@ from placelog.engine import State
 from placelog.ledger.port import Commit
 from placelog.model.decisions import NOTICE_RESULTS, Asked, Attempt, Decision
 from placelog.model.notes import DecisionSettled, Note, PodBound, PodGone, PodSeen
-from placelog.ops.metrics import QUEUES, DeciderMetrics
+from placelog.ops.metrics import DeciderMetrics
 from placelog.ops.queue_metrics import QueueSampler
+from placelog.query.status import queue_sizes
+from placelog.query.status_answers import QUEUES
 
 _FACT_TYPE = re.compile(rb'"body":\{"type":"(\w+)"')
 _RESULTS = {"placed": "scheduled", "pending": "unschedulable", "nominated": "unschedulable", "error": "error"}
@@ -30,17 +32,6 @@ class _Placement:
     decided_ms: int
     profile: str = ""  # empty if an earlier leader decided it, at a time that is not known here
     bound: bool = False
-
-
-def queue_sizes(state: State) -> dict[str, int]:
-    sizes = dict.fromkeys(QUEUES, 0)
-    for entry in state.queue.waiting.values():
-        result = entry.signature.partition("|")[0]
-        if not entry.parked:
-            sizes["active"] += 1
-        else:
-            sizes["gated" if result == "gated" else "backoff" if result in ("", "error") else "unschedulable"] += 1
-    return sizes
 
 
 class Tally:

@@ -77,6 +77,13 @@ class ConfigInForce(Answer, frozen=True):
     since: str  # or since the record begins, if the change has been pruned
 
 
+class ConfigOnRecord(Answer, frozen=True):
+    digest: str
+    since: str  # as in ConfigInForce
+    previous: str  # the digest of the one before; empty if there is none on record
+    config: dict[str, Any]  # every setting, in placelog's own format
+
+
 class Freshness(Answer, frozen=True):
     now: str
     as_of: str | None  # the cluster's changes up to then are on record

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Literal
 
 from placelog.engine import HARD, CycleContext, untolerated
@@ -34,6 +35,7 @@ _ACCELERATOR = re.compile(r"gpu|nvidia|\btpu\b|neuron|gaudi", re.IGNORECASE)
 _CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "CriticalAddonsOnly")
 
 
+@lru_cache(maxsize=4096)
 def condition_of(taint: Taint) -> str:
     """Whether the taint marks its node as leaving, failing or in maintenance; empty if it only reserves it."""
     text = _WORD_BREAK.sub(" ", f"{taint.key} {taint.value}").lower()

@@ -10,6 +10,7 @@ from placelog.ledger.sql import SqlLedger
 from placelog.model.config import Config
 from placelog.model.rounds import RoundStart
 from placelog.query import (
+    configs,
     facts,
     finding,
     health,
@@ -25,6 +26,7 @@ from placelog.query import (
 from placelog.query.answers import (
     Changes,
     ConfigInForce,
+    ConfigOnRecord,
     FactPage,
     HistoryPage,
     NodeState,
@@ -45,8 +47,9 @@ from placelog.query.changes.reading import ChangeLog
 from placelog.query.port import ChangeQuery, FactQuery, HistoryQuery, NeedsState, PodRef, Visible
 from placelog.query.stages import Setting
 from placelog.query.stats.answers import Stats, StatsQuery
+from placelog.query.status_answers import Status
 from placelog.runtime.clock import Clock, wall_ms
-from placelog.runtime.errors import NotFound
+from placelog.runtime.errors import BadInput, NotFound
 from placelog.runtime.text import duration, iso_time
 
 if TYPE_CHECKING:
@@ -98,6 +101,20 @@ class LedgerQuestions:
 
     async def changes(self, query: ChangeQuery, visible: Visible = None, with_nodes: bool = True) -> Changes:
         return await listing.changes(self._changes, query, visible, with_nodes, self._clock())
+
+    async def config(self, digest: str = "", at: str = "") -> ConfigOnRecord:
+        async def restored(number: int) -> Config:
+            return (await self._states.after(number)).config
+
+        return await configs.config(self._changes, digest, at, self._clock(), restored)
+
+    async def status(self) -> Status:
+        from placelog.query.status import read_status
+
+        if self._ledger.archive:
+            raise BadInput("an archive has no services, and so no status")
+        state, cluster = await self._states.latest(), await self._ledger.cluster()
+        return await read_status(self._ledger, cluster.name, state, await self._beats.look(), None)
 
     async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
         from placelog.query.table import node_table

@@ -1,12 +1,13 @@
 """Single facts found in the rounds on record, without restoring a state."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import TypeVar
 
 from placelog.ledger.entries import PodEntry
 from placelog.ledger.sql import SqlLedger
 from placelog.model.config import Config
-from placelog.model.facts import Body, Configured, FactError, Heartbeat, Upsert, decode_fact
+from placelog.model.facts import Body, Configured, FactError, Heartbeat, Paused, Upsert, decode_fact
 from placelog.model.pod import Pod
 from placelog.model.rounds import Round, RoundStart
 
@@ -14,6 +15,8 @@ B = TypeVar("B", bound=Body)
 
 _HEARTBEAT_ROUNDS = 20
 _LEAVING_ROUNDS = 10
+_PAGE = 250
+_SEARCHED_ROUNDS = 20_000
 
 
 async def _round(ledger: SqlLedger, number: int) -> Round | None:
@@ -74,3 +77,19 @@ async def last_unnoted_view(ledger: SqlLedger, pod: PodEntry) -> Pod | None:
         for body in _bodies(recorded, Upsert, pod.uid):
             last = body.object if isinstance(body.object, Pod) and body.object.uid == pod.uid else last
     return last
+
+
+async def latest_pause(ledger: SqlLedger, last_round: int) -> tuple[int, str] | None:
+    """When and why. The engine keeps neither, so they are looked up in the recent rounds."""
+    oldest = max((await ledger.head()).first_round, last_round - _SEARCHED_ROUNDS)
+    for last in range(last_round, oldest - 1, -_PAGE):
+        page = ledger.rounds(max(oldest, last - _PAGE + 1), last)
+        if found := [pause async for sealed in page for pause in _pauses(sealed)]:
+            return found[-1]
+    return None
+
+
+def _pauses(sealed: Round) -> Iterator[tuple[int, str]]:
+    for fact in (decode_fact(raw) for raw in sealed.facts if b'"Paused"' in raw):
+        if isinstance(fact.body, Paused) and fact.body.paused:
+            yield fact.time_ms, fact.body.reason

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from placelog.query.answers import (
     Changes,
+    ConfigOnRecord,
     FactPage,
     HistoryPage,
     NodeState,
@@ -22,6 +23,7 @@ from placelog.query.answers import (
     Workload,
 )
 from placelog.query.stats.answers import Stats, StatsQuery
+from placelog.query.status_answers import Status
 
 # The namespaces whose pods the caller may see; None for all. A hidden pod cannot be told from a missing one.
 Visible: TypeAlias = Collection[str] | None
@@ -97,6 +99,12 @@ class Questions(Protocol):
 
     async def changes(self, query: ChangeQuery, visible: Visible = None, with_nodes: bool = True) -> Changes:
         """Restores a state only for rounds that a release before 0.4.0 stored."""
+
+    async def config(self, digest: str = "", at: str = "") -> ConfigOnRecord:
+        """By the start of its digest, or the one in force at that time, or now. Only for who sees all."""
+
+    async def status(self) -> Status:
+        """Without the log, which only the command reads. Restores a state. Only for who sees all."""
 
     async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
         """Every node's verdict, or that one's, recomputed as of the decision. Restores a state.

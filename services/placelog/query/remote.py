@@ -14,6 +14,7 @@ from yarl import URL
 
 from placelog.query.answers import (
     Changes,
+    ConfigOnRecord,
     FactPage,
     HistoryPage,
     NodeState,
@@ -30,6 +31,7 @@ from placelog.query.answers import (
 )
 from placelog.query.port import ChangeQuery, FactQuery, HistoryQuery, PodRef, Visible
 from placelog.query.stats.answers import Stats, StatsQuery
+from placelog.query.status_answers import Status
 from placelog.runtime.errors import BadInput, Damaged, NotFound, PlacelogError, Unavailable
 from placelog.runtime.http import failure_cause
 from placelog.runtime.tls import client_context
@@ -77,6 +79,12 @@ class RemoteQuestions:
 
     async def changes(self, query: ChangeQuery, visible: Visible = None, with_nodes: bool = True) -> Changes:
         return await self.call("changes", asdict(query), Changes)
+
+    async def config(self, digest: str = "", at: str = "") -> ConfigOnRecord:
+        return await self.call("config", {"digest": digest, "at": at}, ConfigOnRecord)
+
+    async def status(self) -> Status:
+        return await self.call("status", {}, Status)
 
     async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
         return await self.call("why/nodes", asdict(ref) | {"node": node}, NodeTable)

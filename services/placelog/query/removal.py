@@ -16,7 +16,7 @@ _PREEMPTION, _KUBELET = "PreemptionByScheduler", "TerminationByKubelet"
 _REASONS = {
     _EVICTION: "evicted through the Eviction API, as by a drain, an autoscaler or a descheduler",
     _TAINT: "evicted for a NoExecute taint on its node",
-    _GARBAGE: "deleted by the pod garbage collector, as its node is gone or out of service",
+    _GARBAGE: "deleted by the pod garbage collector, as its node no longer exists",
     _KUBELET: "ended by the kubelet",
     _PREEMPTION: "preempted by another scheduler",
     "PreemptionByKubeScheduler": "preempted by another scheduler",

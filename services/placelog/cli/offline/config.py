@@ -16,13 +16,7 @@ if TYPE_CHECKING:
     from placelog.model.endpoints import Endpoint
     from placelog.model.extenders import Extender
 
-app = typer.Typer(help="Work with config files.", no_args_is_help=True)
-
-
-@app.callback()
-def _group() -> None:
-    # Without a callback, typer would turn a group of one command into that command.
-    pass
+app = typer.Typer(help="Check a config file, or read the configs on record.", no_args_is_help=True)
 
 
 @app.command()

@@ -66,8 +66,8 @@ def _change(storage: Storage, paused: bool, reason: str, timeout_s: int, output:
 
 async def _record(storage: Storage, paused: bool, reason: str, timeout_s: int) -> tuple[int, int]:
     from placelog.log.open import open_log
+    from placelog.log.probe import probe_log
     from placelog.model.facts import Paused
-    from placelog.ops.log_probe import probe_log
     from placelog.ops.pausing import record
 
     async with AsyncExitStack() as stack:

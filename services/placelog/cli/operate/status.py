@@ -1,21 +1,23 @@
 """`placelog status`: how the services stand."""
 
 import asyncio
+from contextlib import aclosing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import typer
+from msgspec.structs import replace
 
-from placelog.cli import options
+from placelog.cli import options, remote
 from placelog.cli.options import Format, Storage
 from placelog.cli.output import print_json, print_line, print_table
 from placelog.runtime.clock import wall_ms
-from placelog.runtime.errors import NotFound, Unavailable
+from placelog.runtime.errors import BadInput, NotFound, Unavailable
 from placelog.runtime.text import duration
 
 if TYPE_CHECKING:
-    from placelog.ops.log_probe import LogSeen
-    from placelog.ops.status import Status
+    from placelog.log.probe import LogSeen
+    from placelog.query.status_answers import Status
 
 
 def status(
@@ -35,12 +37,18 @@ def status(
 async def _read(storage: Storage) -> "Status":
     from placelog.ledger.databases.urls import parse_url
     from placelog.ledger.restore import restore
-    from placelog.ops.log_probe import probe_log
-    from placelog.ops.status import read_status
+    from placelog.log.probe import probe_log
     from placelog.query.beats import Beats
+    from placelog.query.status import read_status
 
+    if server := remote.chosen.get():
+        async with aclosing(server.connect()) as questions:
+            return replace(await questions.status(), store=f"placelog's API at {server.url}")
+    if options.chosen_archive.get():
+        raise BadInput("an archive has no services, and so no status")
     async with storage.ledger() as ledger:
-        one_machine = isinstance(parse_url(storage.db, storage.data_dir), Path)
+        where = parse_url(storage.db, storage.data_dir)
+        one_machine, store = (True, f"SQLite in {where}") if isinstance(where, Path) else (False, where.server)
         beats = await Beats(ledger, wall_ms).watch(one_machine=one_machine)
         state = (await restore(ledger)).state
         log: LogSeen | str | None
@@ -48,7 +56,7 @@ async def _read(storage: Storage) -> "Status":
             log = await probe_log(storage.log, storage.cluster, storage.data_dir, (await ledger.head()).mode)
         except (NotFound, Unavailable) as error:
             log = str(error) if storage.log or not storage.db else None  # --db alone is enough to ask
-        return await read_status(ledger, storage.cluster, state, beats, log)
+        return replace(await read_status(ledger, storage.cluster, state, beats, log), store=store)
 
 
 def _show(found: "Status") -> None:
@@ -76,6 +84,7 @@ def _show(found: "Status") -> None:
     queues = ", ".join(f"{size:,} {queue}" for queue, size in found.pending.items() if size)
     oldest = "" if lag.oldest_command_seconds is None else f", the oldest decided {_ago(lag.oldest_command_seconds)}"
     lines = {
+        "Read from": found.store,
         "Nodes": f"{found.nodes:,}",
         "Pods": f"{found.pods:,}",
         "Pending": f"{sum(found.pending.values()):,}" + (f" ({queues})" if queues else ""),

@@ -15,17 +15,17 @@ from placelog.ledger.open import open_ledger
 from placelog.ledger.restore import Restored, restore
 from placelog.ledger.sql import SqlLedger
 from placelog.log.kafka import url as kafka
+from placelog.log.probe import LogSeen, probe_log
 from placelog.model.config import Config
 from placelog.model.facts import Mode, Role
 from placelog.model.local import Local
 from placelog.ops.doctor import access, cluster, stores
 from placelog.ops.doctor.checks import Check, clock_check
 from placelog.ops.doctor.objects import list_all
-from placelog.ops.log_probe import LogSeen, probe_log
 from placelog.ops.rights import Account, Feature, needs_of
-from placelog.ops.status import read_status
 from placelog.query.beats import Beats
 from placelog.query.health import config_problem
+from placelog.query.status import read_status
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import NotFound, PlacelogError, Unavailable
 

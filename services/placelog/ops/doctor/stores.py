@@ -9,8 +9,8 @@ from sqlalchemy import text
 from placelog.ledger.databases.postgres import Postgres
 from placelog.ledger.databases.urls import PostgresUrl
 from placelog.log.kafka.topic import MIN_MESSAGE_BYTES
+from placelog.log.probe import LogSeen, TopicSetup
 from placelog.ops.doctor.checks import Check, clock_check
-from placelog.ops.log_probe import LogSeen, TopicSetup
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import PlacelogError
 from placelog.runtime.text import duration

@@ -54,7 +54,7 @@ def differences(change: ObjectChanged, private: bool = False) -> Iterator[Differ
         yield Difference(change, "pause", "", "paused" if now.paused else "resumed", new=reason)
     elif change.kind == "Config":
         old, new = sides(change, Config)
-        details = tuple(settings_changed(old, new)) if old and new and not private else ()
+        details = tuple(settings_changed(*map(settings_of, (old, new)))) if old and new and not private else ()
         action, was = ("changed", old.digest()) if old else ("added", "")
         yield Difference(change, "config", "", action, old=was, new=change.name, details=details)
 
@@ -137,11 +137,12 @@ def settings_of(config: Config) -> dict[str, Any]:
     """In placelog's own format. An extender has no address on record, so it is given by what is."""
     from placelog.inputs.config.summary import as_own_format
 
-    return as_own_format(config) | ({"extenders": msgspec.to_builtins(config.extenders)} if config.extenders else {})
+    settings = as_own_format(config) | ({"extenders": config.extenders} if config.extenders else {})
+    return msgspec.json.decode(msgspec.json.encode(settings), type=dict[str, Any])  # as it would come from the API
 
 
-def settings_changed(old: Config, new: Config) -> Iterator[str]:
-    return _changed("", settings_of(old), settings_of(new))
+def settings_changed(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+    return _changed("", old, new)
 
 
 def _changed(path: str, old: Any, new: Any) -> Iterator[str]:
@@ -150,8 +151,8 @@ def _changed(path: str, old: Any, new: Any) -> Iterator[str]:
         yield f"{path} from {_shown(old)} to {_shown(new)}"
         return
     for key, action in _unlike(before, after):
-        if action == "changed":
-            yield from _changed(key, before[key], after[key])
+        if action == "changed" or key == "queues":  # a config with none leaves the key out
+            yield from _changed(key, before.get(key, []), after.get(key, []))
         else:
             value = after[key] if action == "added" else before[key]
             yield f"{key} {action}" + ("" if key.endswith("]") else f" ({_shown(value)})")
@@ -163,7 +164,7 @@ def _by_name(path: str, value: Any) -> dict[str, Any] | None:
     """The parts of a mapping, or of a list of named things, by their paths."""
     if isinstance(value, dict):
         return {f"{path}.{key}".lstrip("."): item for key, item in value.items()}
-    if isinstance(value, list | tuple) and all(isinstance(item, dict) for item in value):
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
         named = {f"{path}[{item.get('schedulerName') or item.get('name')}]": item for item in value}
         return named if len(named) == len(value) and f"{path}[None]" not in named else None
     return None

@@ -2,23 +2,10 @@
 
 import re
 
-from msgspec import Struct
-
 from placelog.ledger.reading.reader import Reader
-from placelog.query.words import count
+from placelog.query.status_answers import Refusal
 
 _REFUSER = re.compile(r"""admission webhook "[^"]+"|ValidatingAdmissionPolicy '[^']+'""")
-
-
-class Refusal(Struct, frozen=True):
-    by: str
-    pods: int
-    example: str  # a pod
-    message: str  # the API server's answer to that pod's Binding
-
-    def __str__(self) -> str:
-        said = self.message.partition(f"{self.by} denied the request: ")[2] or self.message
-        return f"{self.by} refuses to bind {count(self.pods, 'pod')}, such as {self.example}: {said}"
 
 
 async def refusals(ledger: Reader) -> list[Refusal]:

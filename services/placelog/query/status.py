@@ -1,64 +1,23 @@
 """How an installation stands, read from its ledger and its log."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Literal
-
-from msgspec import Struct
 
 from placelog.engine import State
 from placelog.ledger.entries import WARNING, CommandCount
 from placelog.ledger.sql import SqlLedger
+from placelog.log.probe import LogSeen
 from placelog.model.facts import Role
-from placelog.ops.log_probe import LogSeen
-from placelog.ops.pausing import latest_pause
-from placelog.ops.refusals import Refusal, refusals
-from placelog.ops.tally import queue_sizes
 from placelog.query.answers import ConfigInForce, Stall
 from placelog.query.beats import Beat
 from placelog.query.health import config_problem, stall_of
-from placelog.query.lookback import config_start
+from placelog.query.lookback import config_start, latest_pause
+from placelog.query.refused_bindings import refusals
+from placelog.query.status_answers import QUEUES, Lag, Service, Status
 from placelog.runtime.text import duration, iso_time
 
 NO_ROUND_MS = 90_000  # an idle decider commits heartbeats every 30 s
 SLOW_COMMAND_MS = 60_000
 _PAUSED = "scheduling is paused"
-
-
-class Service(Struct, frozen=True):
-    role: Role
-    state: Literal["up", "waiting", "paused", "silent", "never started"]
-    holder: str | None = None
-    epoch: int = 0
-    since: str | None = None
-    last_seen_seconds: float | None = None
-    holdup: str | None = None
-
-
-class Lag(Struct, frozen=True):
-    log_records: int | None  # not yet in the ledger; None if the log was not seen
-    last_round_seconds: float | None
-    oldest_command_seconds: float | None
-
-
-class Status(Struct, frozen=True):
-    cluster: str
-    mode: str
-    ok: bool
-    problems: list[str]
-    services: list[Service]
-    paused: bool
-    paused_at: str | None
-    pause_reason: str | None
-    round: int
-    lag: Lag
-    nodes: int
-    pods: int
-    pending: dict[str, int]  # by queue
-    unsettled: int
-    stall: Stall | None
-    refusals: list[Refusal]
-    config: ConfigInForce | None
-    config_error: str | None
 
 
 async def read_status(
@@ -115,6 +74,17 @@ async def read_status(
         config=config,
         config_error=config_error or None,
     )
+
+
+def queue_sizes(state: State) -> dict[str, int]:
+    sizes = dict.fromkeys(QUEUES, 0)
+    for entry in state.queue.waiting.values():
+        result = entry.signature.partition("|")[0]
+        if not entry.parked:
+            sizes["active"] += 1
+        else:
+            sizes["gated" if result == "gated" else "backoff" if result in ("", "error") else "unschedulable"] += 1
+    return sizes
 
 
 async def _config_in_force(ledger: SqlLedger, state: State) -> ConfigInForce | None:
