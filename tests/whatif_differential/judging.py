@@ -14,6 +14,7 @@ from tests.whatif_differential.model import Layout, Movable, fewest_moves, read_
 # Nothing more will happen after this long without a change: kubectl drain retries after 5 s, and placelog within 10 s.
 STUCK_S = 12
 MOST_MOVES = 3  # of the search that checks make-room
+_START_S = 60  # for a first line from kubectl, on a busy machine
 _JOB_BACKOFF_S = 10  # doubled for each further failure
 
 
@@ -110,7 +111,7 @@ class _Doing:
         self._run([shlex.join(["kubectl", "drain", *nodes, "--ignore-daemonsets", *flags])], lacking, harm)
 
     def fit(self, release):
-        path = self.plane.write(f"release-{self.trial.seed}.json", json.dumps(_as_list(release)))
+        path = self.plane.write(f"release-{self.trial.seed}.json", "\n".join(map(json.dumps, release)))
         self._run([f"kubectl apply -f {shlex.quote(str(path))}"], lambda: [*filter(None, map(self._unrolled, release))])
 
     def make_room(self, _):
@@ -158,7 +159,8 @@ class _Doing:
 
     def _run(self, commands, lacking, harm=list):
         """Until the commands fail, harm is done, nothing is lacking any more, or nothing happens any more."""
-        plane, watched, started = self.plane, self.watched, time.monotonic()
+        plane, watched = self.plane, self.watched
+        printed, printed_at = set(), time.monotonic() + _START_S
         with plane.shell(commands) as (process, output):
             while True:
                 status = process.poll()
@@ -166,8 +168,9 @@ class _Doing:
                 if faults:
                     break
                 faults = lacking() + (["the commands did not end"] if status is None else [])
-                patience = self._patience()
-                if not faults or min(watched.still_for(), time.monotonic() - started) > patience:
+                if (lines := {*output().splitlines(), status} - {None}) != printed:
+                    printed, printed_at = lines, time.monotonic()
+                if not faults or min(watched.still_for(), time.monotonic() - printed_at) > self._patience():
                     since = watched.changed_at
                     if plane.stays_still(watched) and since == watched.changed_at and process.poll() == status:
                         break
