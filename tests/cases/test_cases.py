@@ -54,6 +54,55 @@ def run(*args):
 # Drains and scale-down
 
 
+def blocked(ran):
+    return {(one["pod"].removeprefix("default/") or one["node"], one["kind"]) for one in ran.answer["blockers"]}
+
+
+@case
+def drain_crashing_always_allow(ran):
+    assert (ran.status, [one["node"] for one in ran.answer["placements"]]) == (0, ["n2"])
+
+
+@case
+def drain_job_without_retries(ran):
+    assert (ran.status, blocked(ran), ran.answer["placements"]) == (1, {("train-a", "job_fails")}, [])
+
+
+@case
+def drain_scratch_data(ran):
+    assert (ran.status, blocked(ran)) == (1, {("cache-a", "local_data")})
+    assert run("whatif", "drain", "n1", "--from", "cluster.yaml", "--delete-emptydir-data").status == 0
+
+
+@case
+def drain_template_nodename(ran):
+    assert (ran.status, blocked(ran), ran.answer["placements"]) == (1, {("pinned-a", "pinned")}, [])
+
+
+@case
+def scale_down_control_plane(ran):
+    assert ran.answer["scale_down"]["removable"] == [] and ("cp", "control_plane") in blocked(ran)
+
+
+@case
+def scale_down_custom_daemon(ran):
+    assert (ran.status, ran.answer["scale_down"]["removable"]) == (0, ["n1"])
+
+
+@case
+def scale_down_opt_outs(ran):
+    assert ran.answer["scale_down"]["removable"] == []
+    assert blocked(ran) >= {("ci-a", "opt_out"), ("train-a", "opt_out"), ("n3", "opt_out")}
+
+
+@case
+def scale_down_spread_budget(ran):
+    assert (ran.status, ran.answer["scale_down"]["removable"]) == (1, [])
+    assert blocked(ran) == {
+        (f"web-n{n}{end}", kind) for n in "123" for end, kind in (("a", "no_room"), ("b", "budget"))
+    }
+
+
 # Admission and rollouts
 
 

@@ -210,9 +210,12 @@ async def test_a_write_that_an_etcd_restore_undoes_before_any_watch_shows_it_is_
         assert outcome(world, first) == "bound" if undone == "binding" else world.counts["evicted"] == 2
 
 
-@pytest.mark.parametrize(("engine", "breaks"), [("1", 1), (rounds.ENGINE_VERSION, 0)])
+@pytest.mark.parametrize(
+    ("engine", "view", "breaks"), [("1", 0, 1), ("2", 0, 1), (rounds.ENGINE_VERSION, rounds.VIEW_VERSION, 0)]
+)
 @virtual_time
-async def test_what_an_older_decider_made_of_a_newer_watchers_sync_is_not_trusted(engine, breaks, monkeypatch):
+async def test_what_an_older_decider_made_of_a_newer_watchers_sync_is_not_trusted(engine, view, breaks, monkeypatch):
+    monkeypatch.setattr(rounds, "VIEW_VERSION", view)
     monkeypatch.setattr(rounds, "ENGINE_VERSION", engine)
     async with scene() as world:
         await place(world, "before", cpu=1)

@@ -100,7 +100,10 @@ class Live:
     def start_round(self):
         number = len(self.rounds) + 1
         position, config_hash = Position("test", number), self.state.config.digest()
-        start = RoundStart(number, 1, self.now_ms, position, ENGINE_VERSION, config_hash, self.state.free_window())
+        window = self.state.free_window()
+        start = RoundStart(
+            number, 1, self.now_ms, position, ENGINE_VERSION, config_hash, window, view=facts.VIEW_VERSION
+        )
         evolve(self.state, start)
 
     def round(self, steps=None, before_folding=None):

@@ -45,7 +45,7 @@ from placelog.engine.sharing.shares import tiers
 from placelog.engine.sharing.tree import QueueTree
 from placelog.engine.sharing.usage import Amounts, amounts_of, seats_in, spare, supply, total_of, usage_of
 from placelog.engine.state.cluster import ENGINE_VERSION, ENGINE_VERSIONS, Cluster
-from placelog.engine.state.columns import Column, Rows
+from placelog.engine.state.columns import Column, Mask, Rows
 from placelog.engine.state.feed import ESSENTIAL_KINDS
 from placelog.engine.state.newer import newer_than_known
 from placelog.engine.state.nodes import MAX_AMOUNT, Nodes, use_of
@@ -80,6 +80,7 @@ __all__ = [
     "Gauge",
     "Hold",
     "Job",
+    "Mask",
     "NodeTrial",
     "Nodes",
     "PluginError",

@@ -22,8 +22,15 @@ class PodDisruptionBudget(Selecting, frozen=True, kw_only=True):
     min_available: int | str | None = None  # a count or a percentage; before view 4, neither is known
     max_unavailable: int | str | None = None
     unhealthy_policy: str = ""  # spec.unhealthyPodEvictionPolicy
-    expected_pods: int = 0
     manager: str = ""  # of the amount
+
+    def desired_healthy(self, expected: int) -> int:
+        """Percentages round up."""
+        amount = self.min_available if self.max_unavailable is None else self.max_unavailable
+        if isinstance(amount, str):
+            digits = amount.removesuffix("%")
+            amount = -(-int(digits if digits.isdecimal() and len(digits) < 4 else 100) * expected // 100)
+        return (amount or 0) if self.max_unavailable is None else max(expected - (amount or 0), 0)
 
 
 class PodGroup(View, frozen=True, kw_only=True):

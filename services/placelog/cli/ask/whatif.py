@@ -24,6 +24,7 @@ Selector = Annotated[
     str, typer.Option("--selector", "-l", envvar="PLACELOG_NODE_SELECTOR", help="Nodes with these labels.")
 ]
 Zone = Annotated[str, option("--zone", "ZONE", "The nodes of this zone.")]
+MaxMoves = Annotated[int, option("--max-moves", "N", "Evict at most this many pods.", min=1)]
 
 
 class Goal(StrEnum):
@@ -100,9 +101,16 @@ def replicas(
 
 
 @_command
-def drain(names: Names = None, selector: Selector = "", zone: Zone = "") -> Json:
-    """Say whether these nodes can be drained, and what blocks it."""
-    return {"drain": _nodes(names, selector, zone)}
+def drain(
+    names: Names = None,
+    selector: Selector = "",
+    zone: Zone = "",
+    delete_emptydir_data: Annotated[bool, option("--delete-emptydir-data", "", "As for kubectl drain.")] = False,
+    force: Annotated[bool, option("--force", "", "As for kubectl drain: pods with no controller may go.")] = False,
+) -> Json:
+    """Say whether kubectl drain --ignore-daemonsets would finish and do no harm, and what blocks it."""
+    flags = {"delete_emptydir_data": delete_emptydir_data, "force": force}
+    return {"drain": _nodes(names, selector, zone) | {key: True for key, given in flags.items() if given}}
 
 
 @_command
@@ -133,3 +141,35 @@ def scale_down(
 ) -> Json:
     """Find the nodes that could go, among these or all."""
     return {"scale_down": _nodes(names, selector, zone) | {"alone": alone}}
+
+
+@_command
+def make_room(
+    pod: Annotated[
+        str, typer.Argument(metavar="POD", help="[NAMESPACE/]NAME, or NAMESPACE/KIND/NAME.", show_default=False)
+    ],
+    namespace: Annotated[
+        str, typer.Option("--namespace", "-n", envvar="PLACELOG_NAMESPACE", help="Of a bare name.")
+    ] = "default",
+    max_moves: MaxMoves = 20,
+) -> Json:
+    """Plan the fewest, least harmful moves that let a pending pod or its gang start."""
+    return {"make_room": pods(pod if "/" in pod else f"{namespace}/{pod}") | {"max_moves": max_moves}}
+
+
+@_command
+def defrag(
+    names: Names = None,
+    selector: Selector = "",
+    zone: Zone = "",
+    gpus: Annotated[bool, option("--gpus", "", "Open whole GPU nodes: short for --resource nvidia.com/gpu.")] = False,
+    resource: Annotated[
+        str, option("--resource", "NAME", "Free all of this on a node, and leave its other pods.")
+    ] = "",
+    max_moves: MaxMoves = 100,
+) -> Json:
+    """Plan moves that empty nodes or open whole GPU nodes, among these or all."""
+    wanted = resource or "nvidia.com/gpu" * gpus
+    return {
+        "defrag": _nodes(names, selector, zone) | {"max_moves": max_moves} | ({"resource": wanted} if wanted else {})
+    }

@@ -20,7 +20,7 @@ from placelog.sim.whatif.request import SOURCE, check_request, parse_request
 _MAX_FILE_BYTES = 64 * MIB
 _PLACE = re.compile(rf"^{SOURCE}:\d+: ")
 _PATH = re.compile(r"^(?:base|changes|questions)(?:\[\d+\])?(?:[\w\[\].]*\.)?(\w*)(?:\[\d+\])?: ")
-_TELLING_KEYS = ("count", "max", "cost", "limit", "round", "name", "goal")
+_TELLING_KEYS = ("count", "max", "cost", "limit", "max_moves", "round", "name", "goal")
 
 
 def ask_one(question: Json, start: Start, changes: Changes, storage: Storage) -> Answers:

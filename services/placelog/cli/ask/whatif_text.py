@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from placelog.cli.output import print_line, print_table
 from placelog.query.words import count, some
 from placelog.sim.devices import briefly
-from placelog.sim.whatif.answers import Answer, Answers, Base
+from placelog.sim.whatif.answers import Answer, Answers, Base, Plan
 
 _MOST_ROWS = 30
 _BLOCKERS = {
@@ -15,6 +15,14 @@ _BLOCKERS = {
     "budget": "Disruption budget",
     "bare_pod": "Bare pod",
     "preempts": "Needs preemption",
+    "local_data": "Local data",
+    "opt_out": "Opted out",
+    "control_plane": "Control plane",
+    "pinned": "Pinned to its node",
+    "job_fails": "Fails its Job",
+    "gang": "Breaks its gang",
+    "not_replaced": "Not replaced",
+    "unreachable": "Unreachable",
 }
 
 
@@ -36,6 +44,8 @@ def _base(base: Base) -> str:
 
 
 def _print_answer(answer: Answer) -> None:
+    if answer.plan:
+        _print_plan(answer.plan)
     if answer.replicas:
         _print_rows(["NODE", "MORE REPLICAS"], Counter(one.node for one in answer.placements).most_common())
     elif answer.scale_up:
@@ -59,6 +69,26 @@ def _print_answer(answer: Answer) -> None:
     print_line(answer.summary, "bold green" if answer.ok else "bold red")
 
 
+def _print_plan(plan: Plan) -> None:
+    moves = [
+        (
+            number,
+            one.pod,
+            one.from_node,
+            one.to_node + " (or its like)" * (not one.exact),
+            some(one.steered_from) or "-",
+        )
+        for number, one in enumerate(plan.moves, 1)
+    ]
+    _print_rows(["STEP", "POD", "FROM", "TO", "CORDONED MEANWHILE"], moves)
+    if plan.freed:
+        print_line(f"Frees {some(plan.freed, _MOST_ROWS)}.\n")
+    if plan.commands:
+        print_line("To carry it out, run these in order, and stop if one fails:", "dim")
+        for command in (*plan.commands, ""):
+            print_line(command)
+
+
 def _print_rows(headers: list[str], rows: Sequence[Sequence[object]]) -> None:
     if rows:
         print_table(headers, rows[:_MOST_ROWS])
@@ -80,7 +110,9 @@ def _print_causes(answer: Answer) -> None:
             waiting.pod
         )
     for blocker in answer.blockers:
-        causes[_BLOCKERS[blocker.kind], blocker.message].append(f"{blocker.pod} on {blocker.node}")
+        causes[_BLOCKERS[blocker.kind], blocker.message].append(
+            f"{blocker.pod} on {blocker.node}" if blocker.pod else blocker.node
+        )
     for (title, *lines), pods in list(causes.items())[:_MOST_ROWS]:
         print_line(f"{title}: {some(pods)}", "yellow")
         for line in lines:

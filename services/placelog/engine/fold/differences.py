@@ -27,7 +27,7 @@ def node_changed(state: State, old: Node | None, new: Node | None) -> None:
 
 def budget_changed(state: State, old: PodDisruptionBudget | None, new: PodDisruptionBudget | None) -> None:
     """Its status moves with every pod, so only its spec counts."""
-    old, new = (one and replace(one, disruptions_allowed=0, disrupted_pods=(), expected_pods=0) for one in (old, new))
+    old, new = (one and replace(one, disruptions_allowed=0, disrupted_pods=()) for one in (old, new))
     if old != new:
         _view_changed(state, old, new)
 

@@ -37,7 +37,6 @@ class _BudgetSpec(Wire, frozen=True):
 class _BudgetStatus(Wire, frozen=True):
     disruptions_allowed: Int32 = 0
     disrupted_pods: dict[str, msgspec.Raw] = {}
-    expected_pods: Int32 = 0
 
 
 class _Budget(Wire, frozen=True):
@@ -74,6 +73,5 @@ def read_budget(raw: Json) -> workloads.PodDisruptionBudget:
         min_available=wire.spec.min_available,
         max_unavailable=wire.spec.max_unavailable,
         unhealthy_policy=wire.spec.unhealthy_pod_eviction_policy,
-        expected_pods=wire.status.expected_pods,
         manager=next(filter(None, map(managers(wire.metadata.managed_fields, _AMOUNTS).get, _AMOUNTS)), ""),
     )

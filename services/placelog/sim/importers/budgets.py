@@ -14,7 +14,9 @@ from placelog.sim.importers.manifest import Manifest
 
 
 def budget_view(manifest: Manifest, pods: list[Pod]) -> PodDisruptionBudget:
-    """`pods` are those of the budget's namespace. Every pod on a node is taken to be ready."""
+    """`pods` are those of the budget's namespace."""
+    for key in ("minAvailable", "maxUnavailable"):
+        _check_amount(manifest.at["spec"][key])
     budget, status = cast(PodDisruptionBudget, manifest.view()), manifest.status
     # kubectl create --dry-run prints a status of zeros that no controller wrote.
     placeholder = status.get("expectedPods") == 0 and "observedGeneration" not in status
@@ -23,19 +25,13 @@ def budget_view(manifest: Manifest, pods: list[Pod]) -> PodDisruptionBudget:
     expected = [
         pod for pod in pods if not pod.finished and not pod.terminating and matches(budget.selector, pod.labels)
     ]
-    spec = manifest.at["spec"]
-    if spec["maxUnavailable"].present:
-        needed = max(len(expected) - _scaled(spec["maxUnavailable"], len(expected)), 0)
-    elif spec["minAvailable"].present:
-        needed = _scaled(spec["minAvailable"], len(expected))
-    else:
+    if budget.min_available is None and budget.max_unavailable is None:
         return budget
-    return replace(budget, disruptions_allowed=max(sum(bool(pod.node) for pod in expected) - needed, 0))
+    ready = sum(bool(pod.node) and not pod.unready for pod in expected)
+    return replace(budget, disruptions_allowed=max(ready - budget.desired_healthy(len(expected)), 0))
 
 
-def _scaled(at: Cursor, total: int) -> int:
-    if type(at.value) is int and at.value >= 0:
-        return at.value
-    if isinstance(at.value, str) and re.fullmatch(r"([0-9]{1,2}|100)%", at.value):
-        return -(-int(at.value[:-1]) * total // 100)
-    raise at.error(f"must be a count or a percentage, not {describe(at.value)}")
+def _check_amount(at: Cursor) -> None:
+    is_count = type(at.value) is int and at.value >= 0
+    if at.present and not is_count and not (isinstance(at.value, str) and re.fullmatch(r"([0-9]{1,2}|100)%", at.value)):
+        raise at.error(f"must be a count or a percentage, not {describe(at.value)}")

@@ -4,8 +4,24 @@ from typing import Literal, TypeAlias
 
 from msgspec import Struct
 
-Kind: TypeAlias = Literal["placements", "fit", "replicas", "drain", "lose", "scale_up", "scale_down"]
-BlockerKind: TypeAlias = Literal["no_room", "volume", "budget", "bare_pod", "preempts"]
+Kind: TypeAlias = Literal[
+    "placements", "fit", "replicas", "drain", "lose", "scale_up", "scale_down", "make_room", "defrag"
+]
+BlockerKind: TypeAlias = Literal[
+    "no_room",
+    "volume",
+    "budget",
+    "bare_pod",
+    "preempts",
+    "local_data",
+    "opt_out",
+    "control_plane",
+    "pinned",
+    "job_fails",
+    "gang",
+    "not_replaced",
+    "unreachable",
+]
 
 
 class Base(Struct, frozen=True, kw_only=True):
@@ -47,7 +63,7 @@ class Preempted(Struct, frozen=True, kw_only=True):
 
 class Blocker(Struct, frozen=True, kw_only=True):
     kind: BlockerKind
-    pod: str
+    pod: str  # empty if it is about the node itself
     node: str
     message: str
 
@@ -71,6 +87,21 @@ class ScaleDown(Struct, frozen=True, kw_only=True):
     unexamined: list[str]
 
 
+class Move(Struct, frozen=True, kw_only=True):
+    pod: str
+    uid: str
+    from_node: str
+    to_node: str
+    steered_from: list[str]  # nodes that are cordoned meanwhile, as the scheduler would otherwise pick one of them
+    exact: bool  # false if it may land elsewhere, as too many nodes tie to cordon them
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    moves: list[Move] = []  # in order
+    commands: list[str] = []  # for sh, in order
+    freed: list[str] = []  # for defrag: the nodes that it empties or opens
+
+
 class Replicas(Struct, frozen=True, kw_only=True):
     more: int
     at_limit: bool  # counting stopped at the question's limit
@@ -90,6 +121,7 @@ class Answer(Struct, kw_only=True):
     replicas: Replicas | None = None
     scale_up: ScaleUp | None = None
     scale_down: ScaleDown | None = None
+    plan: Plan | None = None
     notes: list[str] = []
 
 

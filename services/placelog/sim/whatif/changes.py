@@ -15,8 +15,8 @@ from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.plugins.loading import load_plugins
 from placelog.sim.whatif import forks, manifests
-from placelog.sim.whatif.drain import take_away
 from placelog.sim.whatif.groups import Mould
+from placelog.sim.whatif.moves.drain import take_away
 from placelog.sim.whatif.naming import groups_described, node_named, nodes_named, pods_named
 from placelog.sim.whatif.request import the_one
 from placelog.sim.whatif.world import World
@@ -43,10 +43,10 @@ def _add_nodes(world: World, at: Cursor) -> None:
 
 
 def _remove_nodes(world: World, at: Cursor) -> None:
-    owned, bare, _ = take_away(world.sandbox, nodes_named(world.state, at), "lose")
-    _remember_origins(world, owned)
-    if bare:
-        world.notes.append(f"{len(bare):,} pod(s) with no controller go with their nodes, such as {bare[0].key}")
+    found = take_away(world.sandbox, nodes_named(world.state, at))
+    _remember_origins(world, list(found.replaced.values()))
+    if lost := [one for one in found.blockers if one.kind != "gang"]:
+        world.notes.append(f"{len(lost):,} pod(s) go with their nodes, such as {lost[0].pod}: {lost[0].message}")
 
 
 def _cordon(closed: bool) -> Callable[[World, Cursor], None]:

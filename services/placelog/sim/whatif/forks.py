@@ -18,6 +18,19 @@ Check: TypeAlias = Callable[[], None]
 
 _CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _WARMED_SHAPES = 4
+_INHERITED = [
+    "uid",
+    "name",
+    "namespace",
+    "spec",
+    "labels",
+    "owner",
+    "group",
+    "role",
+    "local_data",
+    "guards",
+    "priority_class",
+]
 _FITS_BUT_WAITS = "the filters pass it, but an extender turned it down or it is in backoff"
 
 
@@ -68,17 +81,21 @@ def pods_on(state: State, node: str) -> list[Pod]:
 
 
 def recreate(sandbox: Sandbox, pods: list[Pod]) -> None:
-    """Delete the pods, and create them again as their controllers would. They keep their names and UIDs."""
-    objects = sandbox.state.cluster.objects
+    """Delete the pods, and create them again as they are."""
     for pod in pods:
         sandbox.tell(Delete("Pod", pod.uid))
     for pod in pods:
-        for use in pod.spec.claims:  # an ephemeral volume goes with its pod, and a new one is made
-            claim = objects.get(PersistentVolumeClaim, use.claim, pod.namespace) if use.ephemeral else None
-            if claim and (made_by := objects.get(StorageClass, claim.storage_class)) and made_by.waits_for_consumer:
-                sandbox.tell(Upsert(replace(claim, volume="", bind_completed=False, selected_node="")))
-        kept = {name: getattr(pod, name) for name in ("uid", "name", "namespace", "spec", "labels", "owner")}
-        sandbox.tell(Upsert(Pod(**kept, created_ms=sandbox.now_ms)))
+        sandbox.tell(Upsert(successor(sandbox, pod)))
+
+
+def successor(sandbox: Sandbox, pod: Pod) -> Pod:
+    """A deleted pod as it would be created again, with the same name and UID, and new ephemeral volumes."""
+    objects = sandbox.state.cluster.objects
+    for use in pod.spec.claims:
+        claim = objects.get(PersistentVolumeClaim, use.claim, pod.namespace) if use.ephemeral else None
+        if claim and (made_by := objects.get(StorageClass, claim.storage_class)) and made_by.waits_for_consumer:
+            sandbox.tell(Upsert(replace(claim, volume="", bind_completed=False, selected_node="")))
+    return Pod(**{name: getattr(pod, name) for name in _INHERITED}, created_ms=sandbox.now_ms)
 
 
 def why_waiting(sandbox: Sandbox, pods: Iterable[Pod], check: Check = no_limit) -> dict[str, Decision]:

@@ -8,11 +8,13 @@ from placelog.inputs.shapes import describe
 from placelog.model.node import ZONE_LABEL
 from placelog.query.words import count
 from placelog.sim.whatif import forks, rows
-from placelog.sim.whatif.answers import Answer, Kind, NewNode, Placement, ScaleDown, ScaleUp, Waiting
-from placelog.sim.whatif.drain import drain, removable_nodes
+from placelog.sim.whatif.answers import Answer, Kind, NewNode, Placement, ScaleUp, Waiting
 from placelog.sim.whatif.fit import fit
 from placelog.sim.whatif.groups import Mould, NodeGroup
-from placelog.sim.whatif.naming import groups_described, nodes_named
+from placelog.sim.whatif.moves.defrag import defrag
+from placelog.sim.whatif.moves.emptying import drain, lose, scale_down
+from placelog.sim.whatif.moves.make_room import make_room
+from placelog.sim.whatif.naming import groups_described
 from placelog.sim.whatif.replicas import replicas
 from placelog.sim.whatif.scale_up import plan_scale_up
 from placelog.sim.whatif.world import World
@@ -30,34 +32,6 @@ def _placements(world: World, _: Cursor) -> Answer:
     return Answer(
         kind="placements", ok=not pending, summary=summary, placements=placed, pending=pending, preempted=victims
     )
-
-
-def _emptying(kind: Kind) -> Callable[[World, Cursor], Answer]:
-    def question(world: World, at: Cursor) -> Answer:
-        world.sandbox.settle(world.check)
-        nodes = nodes_named(world.state, at)
-        forks.warm(world.origin.state, forks.pods_on(world.state, nodes[0].name))
-        found = drain(world.sandbox, nodes, "lose" if kind == "lose" else "drain", world.check)
-        world.moved_from = {pod.uid: pod.node for pod, _ in found.moves}
-        if found.daemons:
-            world.notes.append(f"Not moved: {count(len(found.daemons), 'DaemonSet or static pod')}")
-        what, blocked = count(len(nodes), "node"), count(len({one.pod.uid for one in found.blockers}), "pod")
-        verdict = {
-            ("drain", False): f"{what} can be drained",
-            ("drain", True): f"Draining {what} is blocked by {blocked}",
-            ("lose", False): f"The cluster can lose {what}",
-            ("lose", True): f"Losing {what} harms {blocked}",
-        }[kind, bool(found.blockers)]
-        return Answer(
-            kind=kind,
-            ok=not found.blockers,
-            summary=f"{verdict}; {count(len(found.moves), 'pod')} would move.",
-            placements=rows.placements(world, found.settled, world.moved_from),
-            preempted=rows.preempted(found.settled),
-            blockers=rows.blockers(found.blockers),
-        )
-
-    return question
 
 
 def _group(world: World, at: Cursor) -> NodeGroup:
@@ -113,37 +87,14 @@ def _scale_up(world: World, at: Cursor) -> Answer:
     )
 
 
-def _scale_down(world: World, at: Cursor) -> Answer:
-    world.sandbox.settle(world.check)
-    nodes, alone = nodes_named(world.state, at, all_by_default=True), at["alone"].get(False)
-    found = removable_nodes(world.state, nodes, alone=alone, check=world.check)
-    if not alone:
-        world.notes.append("The emptiest nodes are tried first, which is a heuristic: a larger set may exist")
-    if waiting := len(world.state.queue.waiting):
-        world.notes.append(f"No room is kept for {count(waiting, 'pending pod')}")
-    how = "" if len(found.nodes) < 2 else ", each on its own" if alone else " together"
-    late = f"; time ran out with {len(found.unexamined):,} not examined" if found.unexamined else ""
-    return Answer(
-        kind="scale_down",
-        ok=bool(found.nodes),
-        summary=f"{len(found.nodes):,} of {count(len(nodes), 'node')} could go{how}{late}.",
-        complete=not found.unexamined,
-        placements=[
-            Placement(pod=pod.key, uid=pod.uid, node=node, moved_from=pod.node)
-            for moves in found.nodes.values()
-            for pod, node in moves
-        ],
-        blockers=rows.blockers(blocker for blockers in found.needed.values() for blocker in blockers),
-        scale_down=ScaleDown(removable=list(found.nodes), needed=list(found.needed), unexamined=found.unexamined),
-    )
-
-
 QUESTIONS: dict[Kind, Callable[[World, Cursor], Answer]] = {
     "placements": _placements,
     "fit": fit,
     "replicas": replicas,
-    "drain": _emptying("drain"),
-    "lose": _emptying("lose"),
+    "drain": drain,
+    "lose": lose,
     "scale_up": _scale_up,
-    "scale_down": _scale_down,
+    "scale_down": scale_down,
+    "make_room": make_room,
+    "defrag": defrag,
 }

@@ -26,6 +26,7 @@ MAX_CHANGES = 1000  # in one list
 MAX_GROUPS = 100
 MAX_NEW_NODES = 5000  # of one change or group
 MAX_NEW_PODS = 10_000  # of one list of manifests
+MAX_MOVES = 5000  # of one plan
 MAX_ROWS = 100_000  # in all the answers to one request
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -51,10 +52,12 @@ _QUESTION = record(
     placements=record(),
     fit=_MANIFESTS,
     replicas=record(manifests=_MANIFESTS, limit=integer(1, MAX_NEW_PODS), **_PODS),
-    drain=_NODES,
+    drain=record(delete_emptydir_data=BOOLEAN, force=BOOLEAN, **_NODES["properties"]),
     lose=_NODES,
     scale_up=record("groups", groups=list_of(_GROUP) | {"minItems": 1}, goal=one_of("cheapest", "fewest")),
     scale_down=record(alone=BOOLEAN, **_NODES["properties"]),
+    make_room=record(max_moves=integer(1, MAX_MOVES), **_PODS),
+    defrag=record(max_moves=integer(1, MAX_MOVES), resource=NAME, **_NODES["properties"]),
 )
 SHAPE: Shape = record(
     "questions",
@@ -90,7 +93,7 @@ def kind_of(question: Cursor) -> Kind:
     given = [kind for kind in KINDS if kind in question.value]
     if len(given) > 1:
         raise question.error(f"{given[0]} and {given[1]} are two questions; give each an item of its own")
-    if given and given[0] not in ("placements", "scale_down") and not question[given[0]].present:
+    if given and given[0] not in ("placements", "scale_down", "defrag") and not question[given[0]].present:
         raise question[given[0]].error("must not be empty")
     return given[0] if given else "placements"
 

@@ -6,8 +6,7 @@ from placelog.engine import Settled
 from placelog.model.decisions import Decision
 from placelog.model.pod import Pod
 from placelog.sim import devices
-from placelog.sim.whatif import drain
-from placelog.sim.whatif.answers import Blocker, Placement, Preempted, Waiting
+from placelog.sim.whatif.answers import Placement, Preempted, Waiting
 from placelog.sim.whatif.forks import why_waiting
 from placelog.sim.whatif.world import World
 
@@ -58,7 +57,3 @@ def preempted(settled: Settled, uids: Collection[str] | None = None) -> list[Pre
         if uids is None or by.uid in uids
         for one in by.victims
     ]
-
-
-def blockers(found: Iterable[drain.Blocker]) -> list[Blocker]:
-    return [Blocker(kind=one.kind, pod=one.pod.key, node=one.pod.node, message=one.message) for one in found]

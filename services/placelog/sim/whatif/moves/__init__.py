@@ -1,0 +1,1 @@
+"""Moving pods: drains, scale-down, and plans of moves."""

@@ -1,0 +1,162 @@
+"""The fewest, least harmful moves that let a pending pod, or its gang, start."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from placelog.engine import (
+    Filtering,
+    Mask,
+    PluginError,
+    Settled,
+    State,
+    Transaction,
+    end_backoffs,
+    members_missing,
+    pod_group_of,
+    spare,
+)
+from placelog.inputs.documents import Cursor
+from placelog.model.pod import Pod
+from placelog.query.words import count, some
+from placelog.sim.whatif import forks, rows
+from placelog.sim.whatif.answers import Answer, Blocker, Plan
+from placelog.sim.whatif.moves.budgets import Budgets
+from placelog.sim.whatif.moves.commands import plan_of
+from placelog.sim.whatif.moves.layout import Layout
+from placelog.sim.whatif.moves.mover import Mover
+from placelog.sim.whatif.moves.seats import best_seat
+from placelog.sim.whatif.naming import pods_named
+from placelog.sim.whatif.world import World
+
+DEFAULT_MOVES = 20
+_ATTEMPTS = 10
+_DOMAINS_TRIED = 6
+
+
+class _Seating(NamedTuple):
+    layout: Layout
+    leaving: list[int]
+
+
+def make_room(world: World, at: Cursor) -> Answer:
+    named = pods_named(world, at)
+    pod = next((pod for pod in named if pod.uid in world.state.queue.waiting), named[-1])
+    return room_for(world, pod, at["max_moves"].get(DEFAULT_MOVES))
+
+
+def room_for(world: World, pod: Pod, max_moves: int = DEFAULT_MOVES) -> Answer:
+    end_backoffs(world.state)
+    settled, state = world.sandbox.settle(world.check), world.state
+    if (now := state.resident(pod.uid)) is not None or pod.uid in state.nominations:
+        where = now.node if now else state.nominations[pod.uid]
+        summary = f"{pod.key} needs no move: it {'is on' if pod.node else 'goes to'} {where}."
+        placed, victims = rows.placements(world, settled, {pod.uid}), rows.preempted(settled, {pod.uid})
+        return Answer(kind="make_room", ok=True, summary=summary, plan=Plan(), placements=placed, preempted=victims)
+    if pod.uid not in state.queue.waiting:
+        summary = f"{pod.key} is not in placelog's queue: it is being deleted, or is for another scheduler."
+        return Answer(kind="make_room", ok=False, summary=summary, plan=Plan())
+    members = _needed_with(state, pod)
+    forks.warm(state, members)
+    mover = Mover(world.sandbox, Budgets(state, world.origin.state), world.check)
+    layout = Layout(mover, forks.waiting_pods(state))
+    what = f"the gang of {pod.key}" if len(members) > 1 else pod.key
+    ahead: list[Pod] = []
+    if found := _search(mover, layout, pod, members, ahead, max_moves):
+        after, settled = found
+        started = [one for one in members if one.key in settled.placements]
+        return Answer(
+            kind="make_room",
+            ok=True,
+            summary=f"{count(len(after.steps), 'move')} would let {what} start.",
+            plan=plan_of(world, after, awaited=started),
+            placements=rows.placements(world, settled),
+        )
+    if ahead:
+        world.notes.append(f"Pods ahead of it in the queue would take the room: {some([one.key for one in ahead])}")
+    return Answer(
+        kind="make_room",
+        ok=False,
+        summary=f"Found no plan of up to {count(max_moves, 'move')} that would let {what} start.",
+        plan=Plan(),
+        pending=rows.waiting(world, [state.pods[pod.uid]]),
+        blockers=_in_the_way(state, layout, pod),
+    )
+
+
+def _needed_with(state: State, pod: Pod) -> list[Pod]:
+    """The pod, and as many of its gang as must start with it."""
+    gang = state.queue.gangs.get(state.queue.waiting[pod.uid].group, ())
+    others = [one for one in forks.waiting_pods(state) if one.uid in gang and one.uid != pod.uid]
+    group = pod_group_of(state.cluster, pod)
+    most = len(others) if group and group.min_by_role else max((members_missing(state.cluster, pod) or 0) - 1, 0)
+    return [state.pods[pod.uid], *others[:most]]
+
+
+def _search(
+    mover: Mover, layout: Layout, pod: Pod, members: list[Pod], ahead: list[Pod], max_moves: int
+) -> tuple[Mover, Settled] | None:
+    """Plan, run the plan on the engine, and learn from each failure. Pods that take the room are added to `ahead`."""
+    state, usable = mover.sandbox.state, layout.open.copy()
+    for _ in range(_ATTEMPTS):
+        seatings = (_seat(layout, state, ahead, members, usable, domain, max_moves) for domain in _domains(state, pod))
+        seating = min(filter(None, seatings), key=lambda one: one.layout.moves, default=None)
+        if seating is None or not seating.leaving:
+            return None
+        opened = sorted({layout.pods[index].node for index in seating.leaving})
+        trial = mover.fork()
+        trial.cordon(opened)
+        if (after := seating.layout.carry_out(trial, seating.leaving)) is None:
+            continue
+        settled = after.uncordon(opened)
+        if pod.key in settled.placements and not settled.preempted:
+            return after, settled
+        known = {one.uid for one in (*members, *ahead)}
+        rivals = [one.uid for one in settled.decisions if one.result == "placed" and one.uid not in known]
+        ahead += [state.pods[uid] for uid in rivals]
+        if not rivals:
+            usable &= ~state.cluster.nodes.mask_of(opened)
+    return None
+
+
+def _domains(state: State, pod: Pod) -> Iterator[Mask]:
+    """Where a gang's members must all be, those with most room first."""
+    nodes, group = state.cluster.nodes, pod_group_of(state.cluster, pod)
+    if group is None or not group.required_topology:
+        yield nodes.present
+        return
+    ids = nodes.label(group.required_topology).ids
+    seats = np.min(
+        [spare(state.cluster, name) / amount for name, amount in (pod.spec.requests or {"pods": 1}).items()], 0
+    )
+    room = np.bincount(ids, seats.clip(0) * (ids > 0))
+    for domain in [one for one in np.argsort(-room, kind="stable").tolist() if one][:_DOMAINS_TRIED]:
+        yield ids == domain
+
+
+def _seat(
+    layout: Layout, state: State, ahead: list[Pod], members: list[Pod], usable: Mask, domain: Mask, max_moves: int
+) -> _Seating | None:
+    trial, leaving = Transaction(state, state.round.time_ms), list[int]()
+    by_size = sorted(members, key=lambda pod: -float(layout.scale @ layout.size_of(pod)))
+    for pod, within in (*((one, usable) for one in ahead), *((one, usable & domain) for one in by_size)):
+        if (seat := best_seat(layout, trial, pod, within, max_moves)) is None:
+            return None
+        layout, leaving = seat.layout, leaving + seat.leaving
+        layout.free[:, seat.row] -= layout.size_of(pod)
+        for index in seat.leaving:
+            trial.evict(layout.pods[index])
+        trial.place(pod, state.cluster.nodes.names[seat.row])
+    return _Seating(layout, leaving)
+
+
+def _in_the_way(state: State, layout: Layout, pod: Pod) -> list[Blocker]:
+    """The pods that cannot move, on the nodes that are large enough and that only their pods close to this one."""
+    try:
+        hopeful = Filtering(state.context(pod)).resolvable()
+    except PluginError:
+        return []
+    hopeful &= (layout.capacity >= layout.size_of(pod)[:, None]).all(axis=0)
+    found = (one for index, one in layout.blockers.items() if hopeful[layout.home[index]])
+    return sorted(found, key=lambda one: (one.node, one.pod))
