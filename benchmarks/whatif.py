@@ -1,4 +1,4 @@
-"""What-if at scale: one small question on a fork, and a scale-up plan.
+"""What-if at scale: one small question on a fork, a scale-up plan and a rollout.
 
 python benchmarks/whatif.py [--nodes 5000] [--pods 150000] [--pending 1000] [--groups 10]
 
@@ -14,18 +14,22 @@ import statistics
 import time
 
 from placelog.engine.framework.sandbox import Sandbox
+from placelog.model.admission import ResourceQuota
 from placelog.model.config import Config
 from placelog.model.controllers import ReplicaSet
 from placelog.model.facts import Upsert
 from placelog.model.node import HOSTNAME_LABEL, ZONE_LABEL, Node, Taint
 from placelog.model.pod import Owner, Pod, PodSpec, PodTerm, Spread, Toleration
 from placelog.model.selectors import selector_of
+from placelog.sim.admission import admit
+from placelog.sim.importers.files import cursor_at
+from placelog.sim.whatif import manifests
 from placelog.sim.whatif.answering import answer
-from placelog.sim.whatif.forks import warm
+from placelog.sim.whatif.forks import no_limit, warm
 from placelog.sim.whatif.groups import Mould, NodeGroup
 from placelog.sim.whatif.request import parse_request
 from placelog.sim.whatif.scale_up import plan_scale_up
-from placelog.sim.whatif.world import Origin
+from placelog.sim.whatif.world import Origin, World
 
 GIB = 2**30
 SIZES = (4, 8, 16, 32, 64)
@@ -116,6 +120,33 @@ def with_pending(sandbox, count, workloads):
     return fork.state
 
 
+def rollout(views, replicas):
+    """A Deployment's pods are created under a quota, and then rolled with the default strategy."""
+    hard = {"requests.cpu": 2**50, "pods": 2**30}
+    sandbox = Sandbox(Config(), [*views, ResourceQuota(uid="q", name="q", namespace="shop", hard=hard)])
+
+    def web(image):
+        container = {"name": "main", "image": image, "resources": {"requests": {"cpu": "10m"}}}
+        template = {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container]}}
+        meta = {"name": "web", "namespace": "shop"}
+        return {"kind": "Deployment", "metadata": meta, "spec": {"replicas": replicas, "template": template}}
+
+    world = World(Origin(sandbox.state, recorded=False), no_limit)
+    manifests.apply(world, manifests.inventory_of(cursor_at("web", 1, web("web:1"))))
+    world.sandbox.settle()
+    origin = Origin(world.state, recorded=False)
+    request = parse_request(json.dumps({"questions": [{"fit": [web("web:2")]}]}).encode())
+    runs = [timed(lambda: answer(origin, request).answers[0]) for _ in range(3)]
+    if len(runs[0][1].placements) != replicas:
+        raise SystemExit("the rollout did not end")
+    sample = web("web:2")["spec"]["template"] | {"metadata": {"name": "p", "namespace": "shop", "uid": "p"}}
+    admit_s, _ = timed(lambda: [admit(world.state, sample) for _ in range(1000)])
+    print(
+        f"fit, rolling {replicas} replicas under a quota: {statistics.median(seconds for seconds, _ in runs):.2f} s; "
+        f"admitting one pod: {admit_s:.2f} ms"
+    )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for flag, default in (("nodes", 5000), ("pods", 150_000), ("pending", 1000), ("groups", 10)):
@@ -158,6 +189,7 @@ def main():
             f"{plan.nodes[-1].wave} wave(s), filling {filled:.0%} of their CPU; {len(plan.unhelped)} unhelped"
         )
         missed |= seconds >= PLAN_TARGET_S or bool(plan.unhelped)
+    rollout(views, 100)
     raise SystemExit(int(missed))
 
 

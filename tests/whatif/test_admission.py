@@ -1,8 +1,10 @@
 """LimitRanges, quotas and classes in answers. tests/sim checks each rule against a real API server."""
 
+import msgspec
 import pytest
 
 from placelog.model import facts
+from placelog.model.config import Config
 from placelog.runtime.errors import BadInput
 from placelog.sim.admission import over_quota
 from tests.engine.driver import KINDS, Live, view_of
@@ -133,6 +135,24 @@ def test_a_kind_that_is_not_on_record_is_no_yes(kind):
         assert (found.ok, found.complete) == (False, False)
         assert f"no {kind} objects, as the watcher may not list them" in found.summary
     assert (large.ok, large.complete) == (False, True)
+
+
+def test_an_export_lacks_what_its_record_did(files):
+    def fits(**listed):
+        views = [msgspec.to_builtins(view_of(one)) for one in NODES]
+        moment = {"apiVersion": "placelog.io/v1", "kind": "ClusterMoment", "time": "", "round": 1, "views": views}
+        return files.ask([moment | {"config": msgspec.to_builtins(Config()), **listed}], fit=[web()])["summary"]
+
+    assert fits(listed=Live().state.feed.listed()).startswith("It fits")
+    assert fits().startswith("Cannot tell") and "an older watcher" in fits()
+
+
+def test_a_gpu_needs_a_limit(files):
+    nodes = [node("a", **{"nvidia.com/gpu": 1})]
+    asking = changed(web(1), resources={"requests": {"nvidia.com/gpu": "1"}})
+    (found,) = on_live(Live(*nodes), questions=[{"fit": [asking]}]).answers
+    assert "nvidia.com/gpu needs an equal limit" in found.pending[0].message
+    assert "no equal limit, for: nvidia.com/gpu" in files.ask(nodes, fit=[asking])["notes"][0]
 
 
 def test_a_scenarios_controller_tries_again_when_the_quota_allows():

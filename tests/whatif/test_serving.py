@@ -92,5 +92,5 @@ def test_no_secret_leaves_the_users_files(tmp_path):
     carrier["spec"]["containers"][0]["env"] = [{"name": "KEY", "value": "hush"}]
     carrier["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": "hush"}
     (tmp_path / "all.json").write_text(json.dumps([carrier, {"kind": "Secret", "stringData": {"key": "hush"}}]))
-    sent = json.dumps(manifests([str(tmp_path / "all.json")]))
+    sent = json.dumps(manifests([str(tmp_path / "all.json")], None))
     assert "nginx" in sent and "hush" not in sent

@@ -30,4 +30,5 @@ async def cluster_at(source: TimedRecording, time_ms: int) -> ClusterMoment:
     state = (await state_after(source, found.number)).state
     minor = min(state.cluster.minor, versions.NEWEST)
     config = replace(state.config, kubernetes_minor=minor) if minor > versions.OLDEST else state.config
-    return ClusterMoment(time=iso_time(found.time_ms), round=found.number, config=config, views=tuple(views_of(state)))
+    views, listed = tuple(views_of(state)), state.feed.listed()
+    return ClusterMoment(time=iso_time(found.time_ms), round=found.number, config=config, views=views, listed=listed)

@@ -16,7 +16,7 @@ from placelog.model.kinds import BY_KIND, AnyView, read_view
 from placelog.model.pod import Pod
 from placelog.model.quantity import format_amount
 from placelog.model.storage import PersistentVolumeClaim
-from placelog.sim.apiserver.admission import Findings, admit_pod, amounts, containers, out_of_bounds
+from placelog.sim.apiserver.admission import Findings, admit_pod, amounts, containers, out_of_bounds, unlimited
 from placelog.sim.apiserver.resources import Refusal
 from placelog.sim.importers.manifest import Json, Manifest, private_copy
 
@@ -51,7 +51,7 @@ def admit(state: State, manifest: Json) -> Admitted:
 def admit_manifest(state: State, manifest: Manifest, *, recorded: bool = False) -> Admitted:
     """As `admit`, but the manifest is filled in, a fault of its own is bad input, and `over_quota` is yet to be asked.
 
-    Only a `recorded` cluster is known to have no class that the state lacks.
+    Only a `recorded` cluster is known to have no class that the state lacks, and insists on a limit for a GPU.
     """
     try:
         findings = admit_pod(manifest.body, state.cluster.objects, stored=manifest.stored)
@@ -74,7 +74,8 @@ def _judged(state: State, pod: Pod, spec: Json, findings: Findings, recorded: bo
     quotas = _quotas_of(state, pod)
     if pod.spec.claim_sources and any(name.endswith(_DEVICE_QUOTAS) for quota in quotas for name in quota.hard):
         doubts.append(f"The quota on devices in namespace {pod.namespace} is not applied")
-    cause = absent or findings.refusal or next(_unstated(quotas, spec), "")
+    lone = [f"the request for {printable(name)} needs an equal limit" for name in sorted(unlimited(spec)) if recorded]
+    cause = absent or findings.refusal or "; ".join(lone) or next(_unstated(quotas, spec), "")
     return Admitted(pod, cause and REFUSED + cause, tuple(doubts), bool(absent))
 
 

@@ -119,6 +119,7 @@ def simulate(
 def settle(cluster: Cluster, sandbox: Sandbox) -> tuple[Simulation, State]:
     """Place the pending pods, and then roll out the cluster's release. Gives the state at the end too."""
     settled = sandbox.settle()
+    sandbox.state.feed.recall(cluster.listed)
     if not cluster.release.objects:
         return Simulation(cluster, settled), sandbox.state
     world = World(Origin(sandbox.state, recorded=False, autoscalers=cluster.autoscalers), no_limit)

@@ -6,6 +6,7 @@ import msgspec
 
 from placelog.model.facts import Fact, SyncBegin, SyncEnd
 from placelog.model.kinds import WHAT_IF, needed_by
+from placelog.model.moment import Listed
 
 ESSENTIAL_KINDS = ("Pod", "Node")
 # A short wait for the other kinds' lists spares pods a needless failure after every start.
@@ -78,6 +79,14 @@ class Feed(msgspec.Struct):
 
     def is_ahead_of(self, now_ms: int, by_s: int) -> bool:
         return any(feed.progress_ms + self.skew_ms - now_ms > 1000 * by_s for feed in self.kinds.values())
+
+    def listed(self) -> Listed:
+        return {kind: (feed.status, feed.view_version) for kind, feed in sorted(self.kinds.items())}
+
+    def recall(self, listed: Listed) -> None:
+        """For a state that is made from an export, so that it lacks what the record did."""
+        if listed:
+            self.epoch, self.kinds = 1, {kind: KindFeed(status, 0, view) for kind, (status, view) in listed.items()}
 
     def lacks(self, kind: str, view_version: int = 4) -> str:
         """Why the record does not hold this kind at this view; empty if it does, or if no watcher ever fed it."""

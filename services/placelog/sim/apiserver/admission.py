@@ -163,12 +163,22 @@ def check_limits(spec: Manifest) -> None:
             with suppress(QuantityError):
                 limit = (amounts(holder, "requests") | limits)[name]
                 excess = to_milli(request) - to_milli(limit) if request != limit else 0
-                if excess > 0 or (excess and ("/" in name or name.startswith("hugepages-"))):  # never overcommitted
+                if excess > 0 or (excess and _is_never_overcommitted(name)):
                     side = "above" if excess > 0 else "below"
                     cause = f"the request {request} is {side} the limit {limit}, which the API server refuses"
                     raise invalid(f"{path}.resources.requests.{printable(name)}: {printable(cause, 200)}")
     with suppress(QuantityError):
         _check_pod_level(spec)
+
+
+def _is_never_overcommitted(resource: str) -> bool:
+    return resource.startswith("hugepages-") or ("/" in resource and "kubernetes.io/" not in resource)
+
+
+def unlimited(spec: Manifest) -> set[str]:
+    """The resources that a container requests without the limit that they need."""
+    asked = (amounts(one, "requests").keys() - amounts(one, "limits") for one in containers(spec))
+    return {name for names in asked for name in names if _is_never_overcommitted(name)}
 
 
 def _check_pod_level(spec: Manifest) -> None:

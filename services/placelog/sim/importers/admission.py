@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from placelog.engine import Sandbox
 from placelog.model.admission import LimitRange, ResourceQuota
 from placelog.model.config import Config
-from placelog.model.facts import Upsert
+from placelog.model.facts import VIEW_VERSION, Upsert
 from placelog.model.kinds import AnyView
+from placelog.model.moment import Listed
 from placelog.model.pod import Pod
 from placelog.model.read.admission import quota_amounts
 from placelog.model.read.wire import ViewError
@@ -54,11 +55,15 @@ class Admission:
             *map(_rule_view, inventory.of(*RULE_KINDS)),
         ]
         self._sandbox = Sandbox(Config(), self.rules)
+        # The files may make up for rules that an export lacks.
+        stated: Listed = {item.kind: ("ok", VIEW_VERSION) for item in inventory.of(*RULE_KINDS)}
+        self.listed = inventory.moment.listed | stated if inventory.moment else {}
+        self._sandbox.state.feed.recall(self.listed)
         self._running = {pod.key for pod in inventory.of("Pod") if is_running(pod)}
         self.refused: dict[str, str] = {}
 
     def admit(self, manifest: Manifest) -> Pod | None:
-        admitted = admit_manifest(self._sandbox.state, manifest)
+        admitted = admit_manifest(self._sandbox.state, manifest, recorded=bool(self.listed))
         if manifest.key in self._running and admitted.pod.node:
             return admitted.pod
         self._inventory.unread += [doubt for doubt in admitted.doubts if doubt not in self._inventory.unread]

@@ -14,6 +14,7 @@ from placelog.inputs.documents import Cursor
 from placelog.model.config import Config
 from placelog.model.devices import ResourceSlice
 from placelog.model.kinds import AnyView
+from placelog.model.moment import Listed
 from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.model.workload_kinds import WorkloadKind
@@ -44,6 +45,7 @@ class Cluster:
     unread: list[str] = field(default_factory=list)  # what was passed over and could change an answer
     autoscalers: list[Autoscaler] = field(default_factory=list)
     release: Inventory = field(default_factory=Inventory)  # the workloads to be rolled out over these views
+    listed: Listed = field(default_factory=dict)  # of an exported cluster
 
     @property
     def pods(self) -> list[Pod]:
@@ -123,6 +125,7 @@ def load_cluster(
         inventory.unread,
         inventory.autoscalers,
         release,
+        admission.listed,
     )
 
 

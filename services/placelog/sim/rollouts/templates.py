@@ -33,6 +33,8 @@ def sort_out(state: State, workload: Controller, pods: list[Pod]) -> Present:
         else:
             sample = samples[source.template] = samples.get(source.template) or _sample(state, source)
             same, exact = sample == new, bool(source.digest) and source.digest == workload.digest
+            # A DaemonSet's view does not say which revision its template is.
+            exact = exact and (source.kind != "DaemonSet" or _resembles(pod, sample, pinned=True))
             if isinstance(source, StatefulSet) and source.revision not in ("", _revision(pod)):
                 same = False
             elif len(pod.spec.images) > len(sample.spec.images):

@@ -73,6 +73,10 @@ class Rollouts:
         rollout = rollout_of(workload.kind, workload.key, strategy, list(outdated.values()), current, wanted)
         self._running.append((rollout, site))
 
+    @property
+    def size(self) -> int:
+        return sum(rollout.size for rollout, _ in self._running)
+
     def advance(self) -> bool:
         return sum(rollout.advance(site) for rollout, site in self._running) > 0
 

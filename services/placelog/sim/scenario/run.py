@@ -115,7 +115,9 @@ class Run:
             changed |= self._world.advance_rollouts()
             changed |= self._schedule()
             while self._world.advance_rollouts():
-                changed = self._schedule() or True
+                self._count_visits(self._world.rollouts.size)
+                self._schedule()
+                changed = True
             if not changed:
                 self._report_stuck()
                 return
@@ -142,8 +144,8 @@ class Run:
                 raise BadInput(f"at step {self._step} the run is past its limit of {MAX_ATTEMPTS:,} attempts at pods")
         return acted
 
-    def _count_visits(self) -> None:
-        self._visits += len(self._world.objects.objects)
+    def _count_visits(self, objects: int = 0) -> None:
+        self._visits += objects or len(self._world.objects.objects)
         if self._visits > MAX_OBJECT_VISITS:
             raise BadInput(f"at step {self._step} the run is past its limit on work; use fewer steps or objects")
 

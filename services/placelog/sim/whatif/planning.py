@@ -8,8 +8,10 @@ from placelog.model.controllers import CONTROLLERS, Controller
 from placelog.model.facts import Delete
 from placelog.model.pod import Pod
 from placelog.model.selectors import NodeAffinity, NodeTerm, Requirement
+from placelog.model.workloads import Namespace
 from placelog.query.words import count
 from placelog.sim.admission import admit_manifest
+from placelog.sim.apiserver.admission import unlimited
 from placelog.sim.importers import volumes
 from placelog.sim.importers.controllers import WORKLOADS, Controllers
 from placelog.sim.importers.custom.autoscalers import SCALED, scale
@@ -24,6 +26,8 @@ from placelog.sim.whatif.forks import warm
 from placelog.sim.whatif.release import Release
 from placelog.sim.whatif.world import World
 
+_POD_SECURITY = "pod-security.kubernetes.io/enforce"
+
 
 class Planner:
     """With `unbind`, a pod that names its node is left to the scheduler, and pinned there."""
@@ -32,6 +36,7 @@ class Planner:
         self._world, self._inventory, self._release, self._unbind = world, inventory, release, unbind
         self._state, self._uids = world.state, set[str]()
         self._taken: set[str] = set()
+        self._unlimited: set[str] = set()
         self._changed: set[tuple[str, str]] = set()
         nodes = [node for node in self._state.cluster.nodes.views if node] if inventory.of("DaemonSet") else []
         self._nodes = sorted(nodes, key=lambda node: node.name)
@@ -59,7 +64,13 @@ class Planner:
                 raise source.at.error(f"{source} takes the pods to be created past the limit of {most:,}")
             self._plan(source, [] if one_replica else pods)
         inventory.note("No node is eligible for", [*{str(one): one for one in self._controllers.without_nodes}])
-        warm(world.origin.state, [pod for rollout in self._release.rollouts for pod in rollout.held])
+        if not self._state.feed.epoch:  # files are often sketches, so their pods are let through
+            inventory.note("A real API server refuses a request that has no equal limit, for", sorted(self._unlimited))
+        pods = [pod for rollout in self._release.rollouts for pod in rollout.held]
+        spaces = (self._state.cluster.objects.get(Namespace, name) for name in sorted({pod.namespace for pod in pods}))
+        guarded = [one.name for one in spaces if one and one.labels.get(_POD_SECURITY, "privileged") != "privileged"]
+        inventory.note("Pod Security is not checked, and is enforced in", guarded)
+        warm(world.origin.state, pods)
 
     def _earlier(self, source: Manifest) -> Controller | None:
         return self._state.cluster.objects.get(CONTROLLERS[source.kind], source.name, source.namespace)
@@ -122,9 +133,10 @@ class Planner:
             meta["uid"] += f"/{index}"
         self._uids.add(meta["uid"])
         manifest.stored = False  # it is created anew
-        pod, refusal, doubts, lacks_class = admit_manifest(self._state, manifest, recorded=world.origin.recorded)
+        pod, refusal, doubts, lacks_class = admit_manifest(self._state, manifest, recorded=bool(self._state.feed.epoch))
         volumes.add_ephemeral_claims(manifest, self._inventory)
         self._release.refusals[pod.uid] = refusal
+        self._unlimited |= unlimited(manifest.spec)
         self._release.lacks_class |= lacks_class and bool(self._state.feed.lacks("PriorityClass"))
         world.unread += [doubt for doubt in doubts if doubt not in world.unread]
         return replace(_unbound(pod) if self._unbind else pod, created_ms=world.sandbox.now_ms + index)

@@ -73,7 +73,7 @@ def _as_admitted_now(world: World, pod: Pod) -> tuple[Pod, str]:
         return pod, ""
     fresh, refusal, doubts, lacks_class = admit(world.state, owner.pod_manifest(pod.name, pod.uid))
     world.unread += doubts
-    if lacks_class and not world.origin.recorded:  # a dump need not hold the classes of its pods
+    if lacks_class and not world.state.feed.epoch:  # a dump need not hold the classes of its pods
         return pod, ""
     if len(fresh.spec.images) == len(pod.spec.images) and not doubts:  # else a webhook or a class has added to the pod
         sized = {part: getattr(fresh.spec, part) for part in _SIZES}
