@@ -76,6 +76,7 @@ def values_schema(config_schema):
         schedulerName=NAME_OR_EMPTY,
         cluster=text(_LABEL),
         retain=text("|[1-9][0-9]{0,4}[hdw]"),
+        signingKeySecret=secret,
         config={key: value for key, value in config_schema.items() if key != "$schema"},
         # No key added since 0.1.0 is required, as `helm upgrade --reuse-values` brings no new defaults.
         configFiles=record(extenders=files, load=files),

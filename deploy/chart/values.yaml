@@ -17,6 +17,8 @@ schedulerName: ""
 cluster: default
 # History older than this is pruned. Empty keeps all of it.
 retain: 30d
+# {name, key}: a Secret with an Ed25519 private key in PEM, with which the decider signs the history. No other pod mounts it.
+signingKeySecret: {}
 # In placelog's own format (docs/reference/config.md). A change is reread without a restart.
 # Its extenders and load bring the rights to read that they need. If it holds a key or a password, it is kept in a Secret.
 config: {}

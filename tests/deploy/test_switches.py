@@ -228,3 +228,19 @@ def test_a_release_that_reuses_the_first_chart_s_defaults_can_switch_everything_
     (chart / "values.yaml").write_text(yaml.safe_dump(values))
     assert helm("template", "placelog", chart=chart).stdout == helm("template", "placelog").stdout
     assert "MutatingWebhookConfiguration" in helm("template", "placelog", chart=chart, values=SWITCHED_ON).stdout
+
+
+@pytest.mark.parametrize(("values", "signer"), [(FULL, "placelog-decider"), ({"size": "single"}, "placelog")])
+def test_only_the_decider_gets_the_signing_key(values, signer):
+    objects = render(values | {"signingKeySecret": {"name": "audit", "key": "ed.pem"}, "scaler": {"enabled": True}})
+    holders = []
+    for name, deployment in of_kind(objects, "Deployment").items():
+        spec = deployment["spec"]["template"]["spec"]
+        for container in spec["containers"]:
+            for mount in (one for one in container["volumeMounts"] if one["name"] == "signing"):
+                (secret,) = (one["secret"] for one in spec["volumes"] if one["name"] == "signing")
+                assert (secret["secretName"], secret["items"][0]["key"]) == ("audit", "ed.pem")
+                path = f"{mount['mountPath']}/{secret['items'][0]['path']}"
+                assert {"name": "PLACELOG_SIGNING_KEY", "value": path} in container["env"]
+                holders.append((name, container["name"]))
+    assert holders == [(signer, "placelog")]

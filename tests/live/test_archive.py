@@ -9,6 +9,7 @@ import asyncpg
 from placelog.ledger.open import open_ledger
 from placelog.log.open import open_log
 from placelog.replay import frames
+from tests.replay.test_signatures import write_key
 from tests.support.live import Installation, bound_pods, placelog, wait_until_bound, wait_until_unschedulable
 from tests.support.objects import node, pod
 from tests.support.servers import wait_for
@@ -54,7 +55,9 @@ def test_a_run_is_exported_and_verifies_alone(tmp_path, apiserver, kube, kubelet
     config.write_text("strategy: LeastAllocated\n")
     kube.create_all([node(f"node-{n}") for n in range(3)])
     kube.create({"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", "metadata": {"name": "up"}, "value": 9})
-    with Installation(tmp_path, apiserver.kubeconfig, cluster_name, kafka.url, pg_url, config=config) as live:
+    public = write_key(tmp_path / "signing.key")
+    settings = {"config": config, "signing_key": tmp_path / "signing.key", "sign_every": "1s", "public_key": public}
+    with Installation(tmp_path, apiserver.kubeconfig, cluster_name, kafka.url, pg_url, **settings) as live:
         live.start("run", env={"PYTHONHASHSEED": "1"})
         first = kube.create_all([pod_with_secrets(), *(pod(f"first-{n}", cpu="500m") for n in range(18))])
         wait_for(lambda: len(bound_pods(kube)) == 19, 90)
@@ -83,7 +86,10 @@ def test_a_run_is_exported_and_verifies_alone(tmp_path, apiserver, kube, kubelet
         assert (kept["first_round"] > 1, kept["mismatches"]) == (True, 0)
 
     alone = {"PYTHONHASHSEED": "3", "PLACELOG_DATA_DIR": str(tmp_path / "nothing")}
-    verified = json.loads(placelog("replay", archive, "--verify", "-o", "json", env=alone).stdout)
+    audit = "--public-key", public, "--cluster", cluster_name
+    verified = json.loads(placelog("replay", archive, "--verify", *audit, "-o", "json", env=alone).stdout)
+    signed = [(one["first_round"], one["last_round"]) for one in verified["signatures"]["ranges"]]
+    assert (signed, len(verified["signatures"]["handovers"])) == ([(1, exported["last_round"])], 1)  # across the kill
     assert (verified["decisions"], verified["mismatches"]) == (exported["decisions"], 0)
     assert verified["decisions"] >= 42
     assert all(word in inside for word in (b"LeastAllocated", b"MostAllocated", b"victims"))

@@ -96,7 +96,7 @@ def test_other_files_are_named(saved, cli, tmp_path):
         (b"", BadInput, "is empty"),
         (b"apiVersion: v1\nkind: Pod\n", BadInput, "not a placelog archive; for manifests"),
         (gzip.compress(whole), BadInput, "unpack it first"),
-        (whole[:14] + b"\x02" + whole[15:], BadInput, "format 2, newer than this release reads"),
+        (whole[:14] + b"\x03" + whole[15:], BadInput, "format 3, newer than this release reads"),
         (whole.replace(b"\r\n", b"\n"), Damaged, "line endings"),
         (whole + whole, Damaged, "follow its end mark"),
     ]:

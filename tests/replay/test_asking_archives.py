@@ -11,6 +11,7 @@ import typer
 from placelog.cli.main import app
 from placelog.replay.unpacking import unpacked
 from tests.api.hosting import serving
+from tests.replay.recorder import pod
 
 RELEASES = sorted((Path(__file__).parents[1] / "formats").glob("*/archive.bin"))
 QUESTIONS = [
@@ -101,3 +102,14 @@ def test_whatever_can_ask_a_server_can_read_an_archive():
     reading = {name for name in flags if "--archive" in flags[name]}
     assert reading >= {"api", "why", "queues", "report", "fit", *(name for name in flags if "--api-ca" in flags[name])}
     assert reading.isdisjoint({"prune", "rebuild", "pause", "run"})
+
+
+async def test_a_pod_that_waited_before_the_range_keeps_its_reason(day, cli, tmp_path):
+    await day.step(pod("last", cpu=0.1))
+    last = (await day.ledger.head()).last_round
+    cli("export", tmp_path / "most", "--first-round", last - 2)
+    cli("export", tmp_path / "end", "--archive", tmp_path / "most", "--first-round", last)
+    ours, theirs = (
+        json.loads(cli("why", "huge", "-o", "json", *flags)[1]) for flags in (["--archive", tmp_path / "end"], [])
+    )
+    assert (ours["stage"]["name"], ours["id"], ours["message"]) == ("unschedulable", theirs["id"], theirs["message"])

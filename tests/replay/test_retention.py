@@ -1,7 +1,9 @@
 import asyncio
 import json
+from collections import Counter
 
 import pytest
+from msgspec.structs import asdict
 
 from placelog.replay import retention
 from placelog.replay.verify import verify
@@ -87,3 +89,19 @@ async def test_prune_does_not_guess_between_a_typed_directory_and_a_variable(day
     status, _, err = cli("prune", "--before", "now", "--data-dir", tmp_path / "elsewhere")
     assert (status, (await day.ledger.head()).first_round) == (2, 1)
     assert "PLACELOG_DB" in err
+
+
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+async def test_a_dry_run_counts_what_pruning_then_drops(store, request, connect, cli):
+    url = request.getfixturevalue("pg_url") if store == "postgres" else None
+    day, seen = await busy_day(await connect(url=url)), Counter()
+    for second in (0, 3, 3, 5, 2, 99):
+        before_ms, history = START_MS + second * 1000 + 1, await day.ledger.history()
+        counted = await retention.preview(day.ledger, before_ms)
+        assert await day.ledger.history() == history
+        if second == 99:
+            command = ["prune", "--before", "now", "--dry-run", *(["--db", url] if url else [])]
+            assert cli(*command)[1].startswith(f"Would drop {counted.rounds} rounds")
+        assert await retention.prune(day.ledger, before_ms) == counted
+        seen.update(asdict(counted))
+    assert all(seen.values())

@@ -25,6 +25,7 @@ from tests.sharing.random_pool import RandomPool
 # What the services are doing now, which no round records.
 NOT_HISTORY = {
     *("placelog_version", "placelog_services", "placelog_commands"),
+    "placelog_signatures",  # test_signatures.py edits it
     *(f"placelog_clusters.{name}" for name in ("decider_epoch", "sync_above_epoch", "commands_issued")),
     *("placelog_clusters.id", "placelog_clusters.name"),  # without these the cluster is not found at all
     "placelog_snapshots.cluster",  # to lose a snapshot changes no answer

@@ -26,6 +26,9 @@
 {{- if and $.Values.retain (has $component (list "run" "decider" "extender")) }}
 - {name: PLACELOG_RETAIN, value: {{ quote $.Values.retain }}}
 {{- end }}
+{{- if and $.Values.signingKeySecret (has $component (list "run" "decider")) }}
+- {name: PLACELOG_SIGNING_KEY, value: /etc/placelog/signing/signing.key}
+{{- end }}
 {{- if or (eq $component "extender") (and (eq $component "run") (eq $.Values.size "shadow")) }}
 - {name: PLACELOG_SHADOW, value: "true"}
 {{- end }}
@@ -122,6 +125,11 @@
 {{- end }}
 {{- if has $component (list "webhook" "extender") }}
 - {name: tls, path: /etc/placelog/tls, secret: {defaultMode: 288, secretName: {{ include "placelog.tlsSecret" . | quote }}}}
+{{- end }}
+{{- with and (has $component (list "run" "decider")) $.Values.signingKeySecret }}
+- name: signing
+  path: /etc/placelog/signing
+  secret: {defaultMode: 288, secretName: {{ quote .name }}, items: [{key: {{ quote .key }}, path: signing.key}]}
 {{- end }}
 {{- with and (eq $component "operator") $.Values.operator.crdKubeconfigSecret }}
 - {name: crds, path: /etc/placelog/crds, secret: {defaultMode: 288, secretName: {{ quote .name }}}}

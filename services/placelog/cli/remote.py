@@ -85,7 +85,7 @@ def remotely(command: Command, instead: Command | None = None) -> Command:
         context: Annotated[str | None, _option("--context", "Kubeconfig context.")] = None,
         **own: Any,
     ) -> None:
-        for rival in ("archive", "api", "db", "data_dir", "cluster"):
+        for rival in ("archive", "api", "db", "data_dir", *(() if own.get("public_key") else ("cluster",))):
             refuse_two_records(invocation, "archive_file", rival)
         if archive_file or not api or not _prefers_api(invocation):
             earlier = chosen_archive.set(archive_file)

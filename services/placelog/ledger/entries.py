@@ -149,6 +149,21 @@ class ClusterEntry(Struct, frozen=True):
     derived_from_round: int | None = None  # earlier rounds were stored without requests, queues and changes
 
 
+class Signed(Struct, frozen=True):
+    first_round: int
+    last_round: int
+    statement: bytes  # a signing.Statement
+    signature: bytes
+
+
+class TimedDecision(Struct, frozen=True):
+    """A decision apart from its round."""
+
+    round: int
+    time_ms: int
+    decision: Decision
+
+
 class Unpacked(Struct, frozen=True):
     """An archive that has been made into a temporary ledger."""
 

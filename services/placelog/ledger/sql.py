@@ -1,14 +1,15 @@
 """The ledger in Postgres or SQLite."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 
 from placelog.ledger.databases.database import Database
 from placelog.ledger.databases.wakeups import Topic
-from placelog.ledger.entries import Pruned, Unpacked
+from placelog.ledger.entries import Pruned, Signed, TimedDecision, Unpacked
 from placelog.ledger.format import earlier
 from placelog.ledger.port import Claimed, Commit, Head
 from placelog.ledger.reading import journal
 from placelog.ledger.reading.reader import Reader
+from placelog.ledger.signing import Signer
 from placelog.ledger.writing import epochs, outbox, pruning
 from placelog.ledger.writing.commits import PreparedCommit
 from placelog.model.facts import Outcome, Role
@@ -19,6 +20,7 @@ class SqlLedger(Reader):
     """Implements placelog.ledger.port.Ledger, which documents these methods."""
 
     archive: Unpacked | None = None  # that it was made from
+    signer: Signer | None = None
 
     async def is_migrated(self) -> bool:
         return await earlier.is_migrated(self._database)
@@ -40,7 +42,7 @@ class SqlLedger(Reader):
         await self._write(epochs.request_sync, above_epoch)
 
     async def commit(self, commit: Commit) -> list[Outcome]:
-        return await self._write(PreparedCommit(commit).apply)
+        return await self._write(PreparedCommit(commit, self.signer).apply)
 
     async def rounds(self, first: int, last: int | None = None) -> AsyncIterator[Round]:
         while page := await self._read(journal.read_page, first, last):
@@ -55,6 +57,13 @@ class SqlLedger(Reader):
 
     async def snapshot(self, at_most_round: int | None = None) -> Snapshot | None:
         return await self._read(journal.snapshot, at_most_round)
+
+    async def signatures(self, first: int) -> list[Signed]:
+        """In order, those that cover that round or a later one."""
+        return await self._read(journal.signatures_from, first)
+
+    async def decisions_at(self, seqs: Collection[int]) -> list[TimedDecision]:
+        return await self._read(journal.decisions_at, seqs)
 
     async def claim(self, epoch: int, limit: int, reports: int) -> list[Claimed]:
         return await self._write(outbox.claim, epoch, limit, reports)

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -11,9 +11,10 @@ from typing import Annotated, BinaryIO, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from placelog.engine import dump_state
-from placelog.ledger.entries import RoundEntry
+from placelog.engine import State, dump_state
+from placelog.ledger.entries import RoundEntry, Signed, TimedDecision
 from placelog.ledger.port import Head
+from placelog.ledger.writing.notes import parse_decision_id
 from placelog.model.facts import Mode
 from placelog.model.rounds import Round, Snapshot
 from placelog.replay import frames
@@ -48,10 +49,13 @@ class Exported(Struct, frozen=True):
     decisions: int
     bytes: int
     last_hash: str
+    signatures: int = 0
 
 
 async def write_archive(source: TimedRecording, wanted: Wanted, cluster: str, file: BinaryIO) -> Exported:
     walk = await Walk.over(source, wanted)
+    signed = [one for one in await source.signatures(walk.first) if one.first_round <= walk.last]
+    walk.last = max([walk.last, *(one.last_round for one in signed)])  # only whole rounds lead to a signed hash
     writer, encode = frames.FrameWriter(file), msgspec.msgpack.encode
     header = _Header(cluster, (await source.head()).mode, walk.first, walk.last, f"placelog {version('placelog')}")
     writer.write(frames.HEADER, walk.first - 1, encode(header))
@@ -59,6 +63,7 @@ async def write_archive(source: TimedRecording, wanted: Wanted, cluster: str, fi
         start = walk.state.round
         base = Snapshot(start.number, walk.last_hash, start.time_ms, start.position, dump_state(walk.state))
         writer.write(frames.SNAPSHOT, start.number, encode(base))
+        writer.write(frames.DECISIONS, start.number, encode(await _standing_decisions(source, walk.state)))
     block: list[msgspec.Raw] = []
     size = facts = decisions = 0
     async for recorded in walk:
@@ -67,8 +72,17 @@ async def write_archive(source: TimedRecording, wanted: Wanted, cluster: str, fi
         if size >= BLOCK_BYTES or recorded.start.number == walk.last:
             writer.write(frames.ROUNDS, recorded.start.number, encode(block))
             block, size = [], 0
+    writer.write(frames.SIGNATURES, walk.last, encode(signed))
     writer.write(frames.END, walk.last, encode(_End(walk.last_hash)))
-    return Exported(walk.first, walk.last, walk.since_ms, walk.until_ms, facts, decisions, file.tell(), walk.last_hash)
+    span = walk.first, walk.last, walk.since_ms, walk.until_ms
+    return Exported(*span, facts, decisions, file.tell(), walk.last_hash, len(signed))
+
+
+async def _standing_decisions(source: TimedRecording, state: State) -> list[TimedDecision]:
+    """Why each pod waits as the range begins, since later tries that end alike only refer to that."""
+    held = {parsed[1] for one in state.held.values() if (parsed := parse_decision_id(one.decision_id))}
+    found = await source.decisions_at(held | {one.last_seq for one in state.queue.waiting.values()})
+    return [one for one in found if one.decision.seq in held or one.decision.result != "placed"]
 
 
 class Archive:
@@ -87,6 +101,11 @@ class Archive:
         self.cluster = header.cluster
         self._head = Head(header.mode, header.last_round, last_hash, header.first_round, {}, 0)
         self._base = self._decode(single[frames.SNAPSHOT], Snapshot) if frames.SNAPSHOT in single else None
+        self._signed, self.earlier_decisions = list[Signed](), list[TimedDecision]()
+        if frames.SIGNATURES in single:
+            self._signed = self._decode(single[frames.SIGNATURES], list[Signed])
+        if frames.DECISIONS in single:
+            self.earlier_decisions = self._decode(single[frames.DECISIONS], list[TimedDecision])
         if self._base is not None and not frames.unpacks_within_limit(self._base.data[_SNAPSHOT_BODY_AT:]):
             raise self._frames.damaged(f"its snapshot does not unpack within {frames.MAX_FRAME_BYTES >> 20} MiB")
 
@@ -111,6 +130,16 @@ class Archive:
                         return
                     if recorded.start.number >= first:
                         yield recorded
+
+    async def signatures(self, first: int) -> list[Signed]:
+        return [one for one in self._signed if one.last_round >= first]
+
+    async def decisions_at(self, seqs: Collection[int]) -> list[TimedDecision]:
+        found = [one for one in self.earlier_decisions if one.decision.seq in seqs]
+        async for recorded in self.rounds(self._head.first_round):
+            start = recorded.start
+            found += (TimedDecision(start.number, start.time_ms, one) for one in recorded.decisions if one.seq in seqs)
+        return found
 
     async def round_at(self, time_ms: int) -> RoundEntry | None:
         base = self._base

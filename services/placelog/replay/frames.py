@@ -13,9 +13,10 @@ import cramjam
 
 from placelog.runtime.errors import BadInput, Damaged
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_FRAME_BYTES = 512 << 20  # packed or unpacked
 HEADER, SNAPSHOT, ROUNDS, END = b"H", b"S", b"R", b"E"
+SIGNATURES, DECISIONS = b"G", b"D"  # since format 2
 
 _NAME = b"\x89placelog"
 _SIGNATURE = _NAME + b"\r\n\x1a\n"  # as in PNG, a transfer in text mode garbles this
@@ -56,7 +57,7 @@ class FrameReader:
     def __init__(self, file: BinaryIO, name: str) -> None:
         self._file, self.name = file, name
         self._size = os.fstat(file.fileno()).st_size
-        start = self._read(0, len(_PREAMBLE))
+        self._preamble = start = self._read(0, len(_PREAMBLE))
         if not start:
             raise BadInput(f"{name} is empty, so it is not a placelog archive")
         if len(start) < len(_PREAMBLE) and _PREAMBLE.startswith(start):
@@ -88,7 +89,7 @@ class FrameReader:
             raise BadInput(f"cannot read {self.name}: {error.strerror}") from None
 
     def __iter__(self) -> Iterator[Frame]:
-        offset, chain, kind = len(_PREAMBLE), _PREAMBLE, b""
+        offset, chain, kind = len(_PREAMBLE), self._preamble, b""
         while kind != END:
             lead = self._read(offset, _FIELDS.size + _CHECKS.size)
             if len(lead) < _FIELDS.size + _CHECKS.size:

@@ -8,6 +8,7 @@ from placelog.engine import SnapshotError, dump_state, load_state
 from placelog.ledger.entries import Pruned
 from placelog.ledger.restore import Restored, restore
 from placelog.ledger.sql import SqlLedger
+from placelog.ledger.writing import pruning
 from placelog.model.rounds import Snapshot
 from placelog.runtime.clock import Clock
 from placelog.runtime.errors import PlacelogError
@@ -27,6 +28,20 @@ async def prune(ledger: SqlLedger, before_ms: int) -> Pruned:
         await ledger.save_snapshot(Snapshot(cut.number, restored.last_hash, cut.time_ms, cut.position, data))
     # No later than the cut, in case the decider has since saved a snapshot that nobody has read back.
     return await ledger.prune(min(before_ms, cut.time_ms + 1) if cut else before_ms)
+
+
+async def preview(ledger: SqlLedger, before_ms: int) -> Pruned:
+    """What `prune` would drop."""
+    first = (await ledger.head()).first_round
+    cut = await ledger.round_at(before_ms - 1)
+    if cut is None:  # then only what an interrupted run left is dropped
+        base = await ledger.snapshot(first - 1)
+        number, time_ms = first - 1, base.time_ms if base else 0
+    else:
+        number, time_ms = cut.number, cut.time_ms
+    return await ledger.database.read(
+        lambda session: pruning.preview(session, ledger.database.cluster, number, time_ms)
+    )
 
 
 async def _state_after(ledger: SqlLedger, number: int) -> Restored:

@@ -1,11 +1,11 @@
 """Choosing a range of rounds, and reading it with the hash chain checked."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from typing import Protocol
 
 from msgspec import Struct
 
-from placelog.ledger.entries import RoundEntry
+from placelog.ledger.entries import RoundEntry, Signed, TimedDecision
 from placelog.ledger.restore import Recording, Restored, folding, restore
 from placelog.model.rounds import Round
 from placelog.runtime.errors import Damaged, NotFound
@@ -15,6 +15,10 @@ class TimedRecording(Recording, Protocol):
     """A ledger or an archive."""
 
     async def round_at(self, time_ms: int) -> RoundEntry | None: ...
+
+    async def signatures(self, first: int) -> list[Signed]: ...
+
+    async def decisions_at(self, seqs: Collection[int]) -> list[TimedDecision]: ...
 
 
 class Wanted(Struct, frozen=True):

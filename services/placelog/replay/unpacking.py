@@ -26,6 +26,7 @@ async def unpacked(path: Path) -> AsyncIterator[Unpacked]:
         async with scratch_ledger(restored, archive.cluster) as scratch:
             if scratch.last_round:
                 _save_snapshot(scratch)
+                scratch.add_earlier(archive.earlier_decisions)
             async for recorded in archive.rounds(head.first_round):
                 scratch.add(recorded)
                 if restored.since_snapshot >= max(_SNAPSHOT_EVERY, len(restored.state.pods) // 2):

@@ -22,7 +22,8 @@ from placelog.model.rounds import Round, Snapshot
 from placelog.plugins.loading import load_plugins
 from placelog.plugins.time_limit import patience
 from placelog.replay.differences import FieldDifference, differing_fields
-from placelog.replay.span import raise_if_pruned, state_after
+from placelog.replay.signatures import SignatureCheck, Signatures
+from placelog.replay.span import TimedRecording, raise_if_pruned, state_after
 from placelog.runtime.errors import Damaged
 
 _NAMING = ("id", "seq", "number", "round", "kind", "namespace", "name", "uid", "node")
@@ -54,13 +55,17 @@ class Verification(Struct):
     order_from_record_rounds: int = 0  # of `rounds`: an earlier engine's, where the record said which pod was next
     timeouts: int = 0  # attempts taken from the record, as a plugin ran out of time
     tables: TablesChecked | None = None  # if a ledger was verified up to its latest round
+    signatures: Signatures | None = None  # if keys were given
 
     def differs(self, difference: Difference) -> None:
         self.mismatches += 1
         self.first_difference = self.first_difference or difference
 
 
-async def verify(source: Recording, first: int | None = None, last: int | None = None) -> Verification:
+async def verify(
+    source: TimedRecording, first: int | None = None, last: int | None = None, signed: SignatureCheck | None = None
+) -> Verification:
+    """With `signed`, it goes on to the end of the signature that covers the last round."""
     head = await source.head()
     first = head.first_round if first is None else max(first, head.first_round)
     to_the_end = last is None or last >= head.last_round
@@ -69,6 +74,12 @@ async def verify(source: Recording, first: int | None = None, last: int | None =
     if first > last:
         return result
     at = first
+    if signed:
+        result.signatures = signed.result
+        last, unsigned = signed.begin(await source.signatures(first), first, last, to_the_end)
+        result.last_round = last
+        for number, cause in unsigned:
+            result.differs(Difference(number, cause))
     try:
         saved = await _snapshot_rounds(source, first, last)
         restored = await state_after(source, first - 1)
@@ -77,6 +88,8 @@ async def verify(source: Recording, first: int | None = None, last: int | None =
         async for recorded in source.rounds(first, last):
             with folding(at):
                 _verify_round(restored, recorded, result)
+            for cause in signed.faults_in(recorded) if signed else ():
+                result.differs(Difference(at, cause))
             if at in saved and (snapshot := await source.snapshot(at)) and snapshot.round == at:
                 with folding(at):
                     _verify_snapshot(restored, snapshot, result)

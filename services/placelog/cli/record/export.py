@@ -57,6 +57,8 @@ def export(
         f"{count(done.facts, 'fact')} in "
         f"{describe_range(done.first_round, done.last_round, done.since_ms, done.until_ms)}."
     )
+    if done.signatures:
+        print_line(f"It holds {count(done.signatures, 'signature')}, and ends where the last one does.")
 
 
 def _export_cluster(file: Path, force: bool, when: str, archive: Path | None, storage: Storage, output: Format) -> None:

@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from placelog.cli import options
 from placelog.cli.options import Format, Storage
@@ -28,6 +29,9 @@ def prune(
             show_default=False,
         ),
     ],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", envvar="PLACELOG_DRY_RUN", help="Only count what would be deleted.")
+    ] = False,
     output: options.Output = Format.table,
     *,
     storage: Storage,
@@ -45,14 +49,15 @@ def prune(
 
     async def run(cutoff_ms: int) -> Pruned:
         async with storage.ledger() as ledger:
-            return await retention.prune(ledger, cutoff_ms)
+            return await (retention.preview if dry_run else retention.prune)(ledger, cutoff_ms)
 
     pruned = asyncio.run(run(before_ms))
     if output is Format.json:
-        print_json(pruned)
+        print_json(asdict(pruned) | {"dry_run": dry_run})
         return
+    dropped, begins = ("Would drop", "would begin") if dry_run else ("Dropped", "begins")
     print_line(
-        f"Dropped {count(pruned.rounds, 'round')}, {count(pruned.decisions, 'decision')} and "
+        f"{dropped} {count(pruned.rounds, 'round')}, {count(pruned.decisions, 'decision')} and "
         f"{count(pruned.pods, 'departed pod')} from before {iso_time(before_ms)}. "
-        f"The record begins at round {pruned.first_round}."
+        f"The record {begins} at round {pruned.first_round}."
     )

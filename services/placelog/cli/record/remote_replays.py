@@ -17,12 +17,12 @@ from placelog.runtime.errors import BadInput
 T = TypeVar("T")
 
 
-def replay(config: Path | None, verify: bool, examples: int, output: Format, rounds: Range, **_: Any) -> None:
+def replay(config: Path | None, verify: bool, examples: int, output: Format, rounds: Range, **own: Any) -> None:
     from placelog.inputs.config import MAX_CONFIG_BYTES
     from placelog.inputs.text import read_text
     from placelog.replay.compare import Comparison
 
-    if config is None or verify:
+    if config is None or verify or own["public_key"]:
         raise BadInput("a server cannot vouch for itself: verify with --db or an archive. With --api, give --config")
     text = read_text(config, MAX_CONFIG_BYTES)
     try:

@@ -51,6 +51,16 @@ def replay(
             help="A module, or a .py file, whose plugins the record may use. May be repeated.",
         ),
     ] = None,
+    public_key: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--public-key",
+            envvar="PLACELOG_PUBLIC_KEY",
+            metavar="FILE",
+            callback=yields_to("config"),
+            help="Require every round to be signed by one of the Ed25519 keys in this PEM file. May be repeated.",
+        ),
+    ] = None,
     output: options.Output = Format.table,
     *,
     rounds: replay_source.Range,
@@ -58,12 +68,14 @@ def replay(
 ) -> None:
     """Decide the record again, to check it or to try another policy."""
     from placelog.inputs.config import load_config
+    from placelog.inputs.keys import public_keys
     from placelog.plugins.loading import allow, load_plugins
     from placelog.replay import verify as checking
     from placelog.replay.compare import compare
+    from placelog.replay.signatures import SignatureCheck
     from placelog.replay.span import nothing_in_range, rounds_within
 
-    if verify and config is not None:
+    if (verify or public_key) and config is not None:
         raise BadInput("--verify checks the recorded policy and --config tries another; give one of them")
     wanted = rounds.wanted()
     allow(plugin or ())
@@ -75,12 +87,19 @@ def replay(
         replay_text.show_comparison(compared, output)
         return
 
+    keys = public_keys(public_key or ())
+
     async def check(record: "TimedRecording", _: str) -> "Verification":
+        signed = SignatureCheck(keys, storage.cluster)  # never an archive's own word for whose it is
         open_ended = wanted.last_round is None and wanted.until_ms is None  # a live ledger's end moves on
         first, last = await rounds_within(record, wanted)
         if first > last:
             print_note(f"placelog: {await nothing_in_range(record)}")
-        return await checking.verify(record, first, None if open_ended and first <= last else last)
+        elif not keys and await record.signatures(first):
+            print_note("placelog: the record is signed; give --public-key to check that")
+        return await checking.verify(
+            record, first, None if open_ended and first <= last else last, signed if keys else None
+        )
 
     result = replay_source.read_record(archive, storage, check)
     of_ledger = not (archive or options.chosen_archive.get())

@@ -15,6 +15,7 @@ from placelog.runtime.text import duration
 if TYPE_CHECKING:
     from placelog.replay.compare import Comparison
     from placelog.replay.measures import QueueSide, Side
+    from placelog.replay.signatures import Signatures
     from placelog.replay.verify import Difference, Verification
 
 _CELL = 70
@@ -26,6 +27,8 @@ def print_verification(result: "Verification", of_ledger: bool = True) -> None:
     if result.order_from_record_rounds:
         rounds = count(result.order_from_record_rounds, "round")
         print_line(f"In {rounds} of an earlier release, the order in which pods were tried is taken from the record.")
+    if result.signatures:
+        _print_signatures(result.signatures)
     if result.timeouts:
         print_line(f"Taken from the record: {count(result.timeouts, 'attempt')} in which a plugin ran out of time.")
     if result.other_version_rounds:
@@ -54,6 +57,18 @@ def print_verification(result: "Verification", of_ledger: bool = True) -> None:
     elif result.first_difference and result.first_difference.cause.startswith(("a row", "the snapshot")):
         print_line(
             "The hash chain is whole. Keep a backup as evidence; placelog rebuild then mends what follows from it."
+        )
+
+
+def _print_signatures(found: "Signatures") -> None:
+    for one in found.ranges:
+        span = f"Rounds {one.first_round} to {one.last_round} of cluster {found.cluster}"
+        print_line(f"{span} are signed by the key {one.key}, up to {one.until}.")
+    if found.handovers:
+        longest = max(found.handovers, key=lambda one: one.ms)
+        print_line(
+            f"The decider changed {count(len(found.handovers), 'time')}. The longest gap, of which the signatures say "
+            f"nothing, is {duration(longest.ms)} from {longest.since}, after round {longest.after_round}."
         )
 
 

@@ -19,6 +19,7 @@ from placelog.runtime.errors import BadInput
 
 if TYPE_CHECKING:
     from placelog.kube.port import Kube
+    from placelog.ledger.signing import Signer
     from placelog.model.facts import Role
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -58,6 +59,26 @@ Retain = Annotated[
         envvar="PLACELOG_RETAIN",
         metavar="SPAN",
         help="Have the decider prune history older than this, such as 30d. Default: keep all.",
+        rich_help_panel="Storage",
+    ),
+]
+SigningKey = Annotated[
+    Path | None,
+    typer.Option(
+        "--signing-key",
+        envvar="PLACELOG_SIGNING_KEY",
+        metavar="FILE",
+        help="Have the decider sign its rounds with this Ed25519 key, in PEM.",
+        rich_help_panel="Storage",
+    ),
+]
+SignEvery = Annotated[
+    str,
+    typer.Option(
+        "--sign-every",
+        envvar="PLACELOG_SIGN_EVERY",
+        metavar="SPAN",
+        help="Keep one signature for each such span, besides the latest round's.",
         rich_help_panel="Storage",
     ),
 ]
@@ -168,6 +189,8 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         *,
         storage: Storage,
         retain: Retain = None,
+        signing_key: SigningKey = None,
+        sign_every: SignEvery = "1m",
         leader_elect: LeaderElect = True,
         lease_namespace: LeaseNamespace = None,
         lease_seconds: LeaseSeconds = 15,
@@ -198,6 +221,7 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         if not acting:
             raise BadInput("a shadow has no binder: it never writes to the cluster")
         retain_ms = parse_retain(retain)
+        signer = _signer(signing_key, storage.cluster, sign_every) if signing_key and "decider" in roles else None
         log_to_stderr(log_level, log_format == LogFormat.json)
         # The watcher and the binder need the file only for live load and extenders, so it may be absent there.
         policy = PolicyFile(
@@ -219,6 +243,7 @@ def service_command(*roles: "Role") -> Callable[..., None]:
                 kube = await connect(kubeconfig, context, server)
                 stack.push_async_callback(kube.close)
                 stores = await open_stores(stack, storage, "shadow" if shadow else "live", monitor)
+                stores[1].signer = signer
                 beside = [monitor.count_refusals(stores[1])]
                 if api_port and len(roles) > 1:
                     from placelog.api.server import needs_tokens, serve_api, tls_files
@@ -253,6 +278,13 @@ def service_command(*roles: "Role") -> Callable[..., None]:
         uvloop.run(first_to_end(serve(), until_signalled(), monitor.run()))
 
     return command
+
+
+def _signer(path: Path, cluster: str, every: str) -> "Signer":
+    from placelog.inputs.keys import private_key
+    from placelog.ledger.signing import Signer
+
+    return Signer(lambda: private_key(path), cluster, parse_span("--sign-every", every))
 
 
 def parse_retain(retain: str | None) -> int | None:

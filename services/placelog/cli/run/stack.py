@@ -39,7 +39,7 @@ def stack(
     """
     if sys.platform != "linux":
         _fail("placelog stack runs on Linux only. `placelog demo` needs no servers.", 2)
-    if not (find_spec("rattler") and find_spec("cryptography")):
+    if not find_spec("rattler"):
         _fail("placelog stack needs the `stack` extra: in placelog's source, run pip install '.[stack]'", 2)
 
     from placelog.stack import StackError, tool, whole_stack

@@ -1,7 +1,7 @@
 """A throw-away SQLite ledger, filled from recorded rounds by the code that fills a real one."""
 
 import tempfile
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
@@ -10,11 +10,13 @@ from sqlalchemy import URL, NullPool, create_engine, exc, select, update
 
 from placelog.engine import State, enter_round, evolve, note_seen
 from placelog.ledger.databases.database import Session, one_line
+from placelog.ledger.entries import TimedDecision
+from placelog.ledger.format.codec import decision_row
 from placelog.ledger.format.tables import clusters
 from placelog.ledger.open import open_ledger
 from placelog.ledger.port import Commit
 from placelog.ledger.restore import Restored, folding
-from placelog.ledger.writing.commits import PreparedCommit
+from placelog.ledger.writing.commits import PreparedCommit, add_decisions
 from placelog.model.facts import Mode
 from placelog.model.notes import Note, PodBound, PodDisrupted
 from placelog.model.rounds import Round
@@ -33,7 +35,7 @@ class Scratch:
         self._keep_facts, self._rounds = keep_facts, list[Round]()
         self.wants: Callable[[Note], bool] | None = None  # by default, every note
         head = {"first_round": self.base.number + 1, "last_round": self.base.number, "last_hash": restored.last_hash}
-        with self.writing():
+        with folding(self.base.number), self.writing():
             session.execute(update(clusters).values(decider_epoch=_EPOCH, **head))
             self._commit(_opening_notes(restored.state))
 
@@ -52,6 +54,14 @@ class Scratch:
             self._rounds.append(recorded if self._keep_facts else replace(recorded, facts=(b"",) * len(recorded.facts)))
             if recorded.start.witness is None:  # a shadow commits its witnesses with the round that follows
                 self.flush()
+
+    def add_earlier(self, found: Iterable[TimedDecision]) -> None:
+        """Nothing vouches for these, so none may pass for one of the rounds'."""
+        state = self.restored.state
+        earlier = {one.decision.seq: one for one in found if one.round <= self.base.number}
+        rows = [decision_row(one.decision, one.round, one.time_ms) for seq, one in earlier.items() if seq <= state.seq]
+        with folding(self.base.number), self.writing():
+            add_decisions.run(self.session, self.cluster, rows)
 
     def flush(self) -> None:
         self._commit(list(filter(self.wants, self.restored.state.drain_notes())))

@@ -53,13 +53,13 @@ _header_decoder = msgspec.json.Decoder(Header)
 _facts_decoder = msgspec.msgpack.Decoder(tuple[bytes, ...])
 
 
-def decision_row(decision: Decision, start: RoundStart) -> dict[str, Any]:
+def decision_row(decision: Decision, round_number: int, time_ms: int) -> dict[str, Any]:
     row = {column: getattr(decision, column) for column in _COLUMNS}
     overlong = {key: row[key] for key in _KEYS if shorten(row[key]) != row[key]}
     detail = _Detail(**{field: getattr(decision, field) for field in _DETAIL_FIELDS}, overlong=overlong or None)
     return row | {
-        "round": start.number,
-        "time_ms": start.time_ms,
+        "round": round_number,
+        "time_ms": time_ms,
         "outcome": _FIRST_OUTCOME.get(decision.result, decision.result),
         "detail": blobs.pack(_encode(detail), blobs.DEFLATE_DETAIL),
     }

@@ -20,7 +20,7 @@ from sqlalchemy.dialects.postgresql import JSONB
 
 from placelog.ledger.format.text import AnyText, Key
 
-REVISIONS = ("0001", "0002")  # every migration this release knows, oldest first
+REVISIONS = ("0001", "0002", "0003")  # every migration this release knows, oldest first
 VERSION_TABLE = "placelog_version"
 
 # Spelled out, because a partial index serves only the queries that repeat its condition with no parameters.
@@ -180,5 +180,15 @@ snapshots = Table(
     *_columns(AnyText, "round_hash log_incarnation"),
     *_columns(LargeBinary, "data"),
     PrimaryKeyConstraint("cluster", "round"),
+    info=NOT_DERIVED,
+)
+
+signatures = Table(
+    "placelog_signatures",
+    metadata,
+    *_columns(BigInteger, "first_round last_round"),
+    *_columns(Integer, "cluster"),
+    *_columns(LargeBinary, "statement signature"),
+    PrimaryKeyConstraint("cluster", "first_round"),
     info=NOT_DERIVED,
 )

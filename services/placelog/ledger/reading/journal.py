@@ -1,15 +1,17 @@
 """Reading rounds back, and keeping snapshots."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from sqlalchemy import select
 from sqlalchemy.dialects import postgresql, sqlite
 
+from placelog.ledger.databases.bulk import batches
 from placelog.ledger.databases.database import Session
+from placelog.ledger.entries import Signed, TimedDecision
 from placelog.ledger.format import codec
 from placelog.ledger.format.codec import AnyRow
-from placelog.ledger.format.tables import clusters, decisions, rounds, snapshots
+from placelog.ledger.format.tables import clusters, decisions, rounds, signatures, snapshots
 from placelog.model.rounds import Position, Round, Snapshot
 from placelog.runtime.errors import Damaged
 
@@ -86,3 +88,15 @@ def snapshot(session: Session, cluster: int, at_most_round: int | None) -> Snaps
     if row is None:
         return None
     return Snapshot(row.round, row.round_hash, row.time_ms, Position(row.log_incarnation, row.log_offset), row.data)
+
+
+def signatures_from(session: Session, cluster: int, first: int) -> list[Signed]:
+    s = signatures.c
+    query = select(*(s[name] for name in Signed.__struct_fields__)).where(s.cluster == cluster, s.last_round >= first)
+    return [Signed(*row) for row in session.execute(query.order_by(s.first_round))]
+
+
+def decisions_at(session: Session, cluster: int, seqs: Collection[int]) -> list[TimedDecision]:
+    ours = select(decisions).where(decisions.c.cluster == cluster).order_by(decisions.c.seq)
+    rows = (row for batch in batches(sorted(seqs)) for row in session.execute(ours.where(decisions.c.seq.in_(batch))))
+    return [TimedDecision(row.round, row.time_ms, codec.decision_of(row)) for row in rows]

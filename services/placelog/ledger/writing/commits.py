@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
 
+from msgspec.structs import asdict
 from sqlalchemy import BigInteger, ColumnElement, Executable, bindparam, case, func, literal, select, update
 
 from placelog.ledger.databases.bulk import Given, bulk, insert_into, matching
 from placelog.ledger.databases.database import Session
 from placelog.ledger.format import codec
-from placelog.ledger.format.tables import clusters, decisions, pods, rounds
+from placelog.ledger.format.tables import clusters, decisions, pods, rounds, signatures
 from placelog.ledger.port import Commit
+from placelog.ledger.signing import Signer
 from placelog.ledger.writing import dispatch, outbox
 from placelog.ledger.writing.notes import Notes
 from placelog.model.decisions import Repeat
@@ -49,8 +51,15 @@ def _add_rounds(given: Given, on_postgres: bool) -> Executable:
     return insert_into(rounds, given, on_postgres)
 
 
+@bulk(signatures)
+def _sign(given: Given, on_postgres: bool) -> Executable:
+    insert = insert_into(signatures, given, on_postgres)
+    longer = {name: insert.excluded[name] for name in ("last_round", "statement", "signature")}
+    return insert.on_conflict_do_update(index_elements=["cluster", "first_round"], set_=longer)
+
+
 @bulk(decisions)
-def _add_decisions(given: Given, on_postgres: bool) -> Executable:
+def add_decisions(given: Given, on_postgres: bool) -> Executable:
     workload = select(pods.c.workload).where(*matching(pods, given, "uid")).correlate_except(pods).scalar_subquery()
     derived = {
         "workload": func.coalesce(workload, ""),
@@ -73,11 +82,16 @@ def _count_repeats(given: Given, _: bool) -> Executable:
 class PreparedCommit:
     """Rows are encoded first, so that the transaction is short and never idle."""
 
-    def __init__(self, commit: Commit) -> None:
+    def __init__(self, commit: Commit, signer: Signer | None = None) -> None:
         dispatch.check_consecutive(commit.rounds)
         self._commit = commit
         self._rounds = [codec.round_row(round_) for round_ in commit.rounds]
-        self._decisions = [codec.decision_row(d, round_.start) for round_ in commit.rounds for d in round_.decisions]
+        self._decisions = [
+            codec.decision_row(one, round_.start.number, round_.start.time_ms)
+            for round_ in commit.rounds
+            for one in round_.decisions
+        ]
+        self._signed = [asdict(signer.sign(commit.rounds))] if signer and commit.rounds else []
         self._repeats = _repeats(commit.rounds)
         self._notes = Notes(commit.notes)
         self._commands = outbox.Changes(commit, commit.rounds[-1].start.time_ms if commit.rounds else wall_ms())
@@ -85,8 +99,9 @@ class PreparedCommit:
     def apply(self, session: Session, cluster: int) -> list[Outcome]:
         first_ordinal = self._compare_and_set(session, cluster)
         _add_rounds.run(session, cluster, self._rounds)
+        _sign.run(session, cluster, self._signed)
         self._notes.apply_to_pods_and_nodes(session, cluster)  # first, as a decision copies its pod's workload
-        _add_decisions.run(session, cluster, self._decisions)
+        add_decisions.run(session, cluster, self._decisions)
         _count_repeats.run(session, cluster, self._repeats)
         self._notes.apply_to_decisions(session, cluster)
         if self._rounds:

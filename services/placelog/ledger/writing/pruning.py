@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from sqlalchemy import ColumnElement, Table, delete, exists, not_, or_, select, text, update
+from sqlalchemy import Column, ColumnElement, Table, and_, delete, exists, func, not_, or_, select, text, update
 
 from placelog.ledger.databases.database import Database, Session
 from placelog.ledger.databases.sqlite import WRITERS_GAP_S
+from placelog.ledger.derived.rows import at_one_moment
 from placelog.ledger.entries import Pruned
 from placelog.ledger.format.tables import (
     POD_IS_GONE,
@@ -18,6 +19,7 @@ from placelog.ledger.format.tables import (
     node_changes,
     pods,
     rounds,
+    signatures,
     snapshots,
 )
 from placelog.ledger.reading.history import clamp, latest_seq
@@ -39,6 +41,65 @@ async def prune(database: Database, before_ms: int) -> Pruned:
     return await _Pruning(database).run(clamp(before_ms))
 
 
+def preview(session: Session, cluster: int, number: int, time_ms: int) -> Pruned:
+    """What a cut after that round would drop. It only reads."""
+    base = _Base(number, time_ms)
+
+    def count(table: Table, is_old: ColumnElement[bool]) -> int:
+        query = select(func.count()).select_from(table).where(table.c.cluster == cluster, is_old)
+        return int(session.execute(query).scalar_one()) if number else 0
+
+    session.expect_long_read()
+    with at_one_moment(session):
+        saved = {*_snapshots(session, cluster), *([base] if number else ())}
+        return Pruned(
+            number + 1,
+            count(rounds, rounds.c.number <= number),
+            count(decisions, _is_old_decision(cluster, base)),
+            count(pods, _is_old_pod(cluster, base)),
+            count(node_changes, _dated(base)[0][1]),
+            len(_surplus(sorted(saved), number)),
+        )
+
+
+def _is_old_decision(cluster: int, base: _Base) -> ColumnElement[bool]:
+    d = decisions.c
+    still_there = or_(pods.c.gone_ms.is_(None), pods.c.gone_ms > base.time_ms)
+    # A scalar subquery is always a lookup; EXISTS may be planned as a scan of all pods for each batch.
+    lives = select(still_there).where(pods.c.cluster == cluster, pods.c.uid == d.uid).scalar_subquery()
+    return and_(d.round <= base.round, or_(lives.is_not(True), d.seq != latest_seq(cluster, d.uid)))
+
+
+def _is_old_pod(cluster: int, base: _Base) -> ColumnElement[bool]:
+    d = decisions.c
+    has_decisions = exists().where(d.cluster + 0 == cluster, d.uid == pods.c.uid, d.round + 0 > base.round)
+    return and_(text(POD_IS_GONE), pods.c.gone_ms <= base.time_ms, not_(has_decisions))
+
+
+def _dated(base: _Base) -> list[tuple[Column[int], ColumnElement[bool]]]:
+    """The other tables' keys, each with the condition for its old rows."""
+    return [
+        (node_changes.c.id, node_changes.c.time_ms < base.time_ms),
+        (changes.c.id, changes.c.round <= base.round),
+        (signatures.c.first_round, signatures.c.last_round <= base.round),
+    ]
+
+
+def _snapshots(session: Session, cluster: int) -> list[_Base]:
+    s = snapshots.c
+    return [
+        _Base(*row) for row in session.execute(select(s.round, s.time_ms).where(s.cluster == cluster).order_by(s.round))
+    ]
+
+
+def _surplus(saved: list[_Base], base_round: int) -> list[int]:
+    """All snapshots but the base, the newest few, and between them the first of each hour."""
+    usable = [one for one in saved if one.round >= base_round]
+    hourly = {one.time_ms // _HOUR_MS: one.round for one in reversed(usable)}
+    kept = {*hourly.values(), *(one.round for one in usable[-DENSE_SNAPSHOTS:])}
+    return [one.round for one in saved if one.round not in kept]
+
+
 class _Pruning:
     def __init__(self, database: Database) -> None:
         self._database, self._cluster = database, database.cluster
@@ -51,8 +112,8 @@ class _Pruning:
         if self._base.round:
             for step in (self._drop_rounds, self._drop_decisions, self._drop_pods):
                 await self._repeat(step)
-            await self._repeat(partial(self._drop_changes, node_changes, node_changes.c.time_ms < self._base.time_ms))
-            await self._repeat(partial(self._drop_changes, changes, changes.c.round <= self._base.round))
+            for key, is_old in _dated(self._base):
+                await self._repeat(partial(self._drop_dated, key, is_old))
         await self._repeat(self._thin_snapshots)
         await self._database.shrink()
         return Pruned(self._base.round + 1, *self._dropped.values())
@@ -101,36 +162,25 @@ class _Pruning:
         old = [row.seq for row in rows if row.round <= self._base.round]
         if not old:
             return False
-        still_there = or_(pods.c.gone_ms.is_(None), pods.c.gone_ms > self._base.time_ms)
-        # A scalar subquery is always a lookup; EXISTS may be planned as a scan of all pods for each batch.
-        lives = select(still_there).where(pods.c.cluster == self._cluster, pods.c.uid == d.uid).scalar_subquery()
-        needless = or_(lives.is_not(True), d.seq != latest_seq(self._cluster, d.uid))
-        self._delete(session, decisions, d.seq.between(old[0], old[-1]), d.round <= self._base.round, needless)
+        self._delete(session, decisions, d.seq.between(old[0], old[-1]), _is_old_decision(self._cluster, self._base))
         self._examined_seq = old[-1]
         return True
 
     def _drop_pods(self, session: Session) -> bool:
         p = pods.c
-        has_decisions = exists().where(decisions.c.cluster + 0 == self._cluster, decisions.c.uid == p.uid)
-        gone = (p.cluster == self._cluster, text(POD_IS_GONE), p.gone_ms <= self._base.time_ms, not_(has_decisions))
+        gone = p.cluster == self._cluster, _is_old_pod(self._cluster, self._base)
         uids = session.execute(select(p.uid).where(*gone).order_by(p.gone_ms).limit(BATCH_ROWS)).scalars().all()
         return bool(uids) and self._delete(session, pods, p.uid.in_(uids))
 
-    def _drop_changes(self, table: Table, is_old: ColumnElement[bool], session: Session) -> bool:
-        old = select(table.c.id).where(table.c.cluster == self._cluster, is_old).limit(BATCH_ROWS)
-        ids = session.execute(old).scalars().all()
-        return bool(ids) and self._delete(session, table, table.c.id.in_(ids))
+    def _drop_dated(self, key: Column[int], is_old: ColumnElement[bool], session: Session) -> bool:
+        old = select(key).where(key.table.c.cluster == self._cluster, is_old).limit(BATCH_ROWS)
+        keys = session.execute(old).scalars().all()
+        return bool(keys) and self._delete(session, key.table, key.in_(keys))
 
     def _thin_snapshots(self, session: Session) -> bool:
-        """Keep the base, the newest few, and between them the first of each hour."""
-        s = snapshots.c
         base_round = self._lock(session)[0] - 1  # another pruning may have moved it on
-        rows = session.execute(select(s.round, s.time_ms).where(s.cluster == self._cluster).order_by(s.round)).all()
-        usable = [row for row in rows if row.round >= base_round]
-        hourly = {row.time_ms // _HOUR_MS: row.round for row in reversed(usable)}
-        kept = {*hourly.values(), *(row.round for row in usable[-DENSE_SNAPSHOTS:])}
-        surplus = [row.round for row in rows if row.round not in kept][:_SNAPSHOTS_PER_BATCH]
-        return bool(surplus) and self._delete(session, snapshots, s.round.in_(surplus))
+        surplus = _surplus(_snapshots(session, self._cluster), base_round)[:_SNAPSHOTS_PER_BATCH]
+        return bool(surplus) and self._delete(session, snapshots, snapshots.c.round.in_(surplus))
 
     def _delete(self, session: Session, table: Table, *conditions: ColumnElement[bool]) -> bool:
         count = session.execute(delete(table).where(table.c.cluster == self._cluster, *conditions)).rowcount
