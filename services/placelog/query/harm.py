@@ -43,6 +43,10 @@ def condition_of(taint: Taint) -> str:
     return next((name for name, marks in _TAINTS.items() if marks.search(text)), "failing" if of_kubernetes else "")
 
 
+def is_leaving(node: Node) -> bool:
+    return any(taint.effect in HARD and condition_of(taint) == "leaving" for taint in node.taints)
+
+
 def names_platform(key: str) -> bool:
     return any(pattern.search(key) for pattern in _PLATFORM.values())
 

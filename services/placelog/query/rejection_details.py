@@ -119,10 +119,8 @@ class Inspector:
             if taint.key == CORDON.key:
                 yield Particular("is cordoned", ((fixes.Uncordon(),),))
             else:
-                condition = harm.condition_of(taint)
-                fix = fixes.Recover(taint.key) if condition else fixes.Tolerate(taint)
-                ways = () if condition == "leaving" else ((fix,),)
-                yield Particular(f"has the taint {taint}, which the pod does not tolerate", ways)
+                fix = fixes.Recover(taint.key) if harm.condition_of(taint) else fixes.Tolerate(taint)
+                yield Particular(f"has the taint {taint}, which the pod does not tolerate", ((fix,),))
 
     def _labels(self, node: Node, reason: str) -> Iterator[Particular]:
         if "scheduler-enforced" in reason:

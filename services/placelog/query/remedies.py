@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 from collections.abc import Iterator
-from itertools import chain, islice, product
+from itertools import chain, filterfalse, islice, product
 
 from msgspec.structs import replace
 
@@ -175,7 +175,7 @@ def _ideas(ctx: CycleContext, visible: Visible) -> list[Idea]:
     inspector = Inspector(ctx, visible)
     alike: dict[frozenset[Fix], list[tuple[float, str, Way]]] = {}
     nodes = sorted(filter(None, ctx.cluster.nodes.views), key=lambda node: node.name)
-    for node in nodes:
+    for node in filterfalse(harm.is_leaving, nodes):
         for way in _ways_onto([finding.ways for finding in inspector.findings(node)]):
             alike.setdefault(frozenset(way), []).append((sum(fix.size for fix in way), node.name, way))
     wasted = {node.name for node in nodes if harm.wastes_accelerators(ctx.pod.spec, node)}
