@@ -61,7 +61,7 @@ class Reader:
         """The pods and workloads with this in their name, in any letter case."""
         return await self._read(search.matches, part, namespaces, limit)
 
-    async def lives(self, scope: stats.Scope, most: int) -> list[stats.Lives]:
+    async def lives(self, scope: stats.Scope, most: int) -> stats.Lives:
         return await self._read(stats.lives, scope, most)
 
     async def pending_causes(self, scope: stats.Scope) -> list[tuple[str, str, int]]:

@@ -34,7 +34,8 @@ def contains(rows: FromClause, part: str, on_postgres: bool) -> ColumnElement[bo
 
 
 def matches(session: Session, cluster: int, part: str, namespaces: Collection[str] | None, limit: int) -> Matches:
-    columns = select(*(_p[field] for field in Match.__struct_fields__)).where(_p.cluster + 0 == cluster)
+    fields = select(*(_p[field] for field in Match.__struct_fields__))
+    columns = fields.where(_p.cluster + 0 == cluster)
 
     def read(query: Select[*tuple[Any, ...]]) -> list[Match]:
         return [Match(*row) for row in session.execute(query.limit(_MOST_MATCHES))]
@@ -46,7 +47,8 @@ def matches(session: Session, cluster: int, part: str, namespaces: Collection[st
     whole = read(named.order_by((_p.gone_ms + 0).desc().nulls_first(), _p.namespace))
     existing = columns.where(text(POD_EXISTS), *wanted(pods))
     present = read(existing.order_by((_p.seen_ms + 0).desc(), _p.name))
-    latest = columns.where(text(POD_IS_GONE)).order_by(_p.gone_ms.desc()).limit(LATEST_ROWS).subquery()
+    by_time = fields.where(text(POD_IS_GONE), _p.cluster == cluster).order_by(_p.gone_ms.desc())
+    latest = by_time.limit(LATEST_ROWS).subquery()
     gone = read(select(latest).where(*wanted(latest)).order_by(latest.c.gone_ms.desc()))
     is_common = len({(one.namespace, one.name) for one in gone}) > max(_COMMON, limit)
     if not is_common:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from placelog.ledger.reading.stats import FIELDS, NEVER, Lives
+from placelog.ledger.reading.stats import NEVER, Lives
 from placelog.query.stats.answers import Figures
 from placelog.runtime.text import iso_time
 
@@ -36,12 +36,12 @@ class Measured(NamedTuple):
 class Pods:
     """The groups are numbered in the order given, and one more number stands for them all."""
 
-    def __init__(self, groups: list[Lives], origin_ms: int) -> None:
-        numbers = np.fromstring(",".join(one.numbers for one in groups), np.int64, sep=",")
-        seen, unseen, bound, gone, preempted, cpu, gpu = np.ascontiguousarray(numbers.reshape(-1, len(FIELDS)).T)
+    def __init__(self, lives: Lives, origin_ms: int) -> None:
+        texts = lives.seen, lives.unseen, lives.bound, lives.gone, lives.preempted, lives.cpu, lives.gpu
+        seen, unseen, bound, gone, preempted, cpu, gpu = (np.fromstring(text, np.int64, sep=",") for text in texts)
         self.without_requests = int((cpu < 0).sum())
-        self._origin_ms, self._groups = origin_ms, len(groups)
-        group = np.repeat(np.arange(len(groups)), np.array([one.pods for one in groups], np.int64))
+        self._origin_ms, self._groups = origin_ms, len(lives.groups)
+        group = np.array(lives.group, np.int64)
         waited, ran, evicted = bound != seen, bound < gone, preempted < NEVER
         # The watcher's clock may be set back between two of a pod's times.
         ended = np.maximum(np.minimum(bound, gone), seen)
@@ -74,5 +74,5 @@ class Pods:
         return self._sum(group, hours * cpu) * 1.0, self._sum(group, hours * gpu) * 1.0
 
     def _sum(self, group: Column, weights: Column | None = None) -> Column:
-        sums = np.bincount(group, weights, self._groups)
+        sums: Column = np.bincount(group, weights, self._groups)
         return np.append(sums, sums.sum())

@@ -38,13 +38,13 @@ async def stats(ledger: Reader, query: StatsQuery, freshness: Freshness, visible
     scope = Scope(cast(By, query.by), namespaces, since_ms, until_ms)
     step_ms = _step(query.step, until_ms - since_ms)
     lives, messages = await asyncio.gather(ledger.lives(scope, MOST_PODS + 1), ledger.pending_causes(scope))
-    if sum(one.pods for one in lives) > MOST_PODS:
+    if len(lives.group) > MOST_PODS:
         raise BadInput(f"more than {MOST_PODS:,} pods existed in this range; ask for a shorter one, or one namespace")
     causes: defaultdict[str | None, Counter[str]] = defaultdict(Counter)
     worded = {message: words.cause(told(message, visible)) for message in {row[1] for row in messages}}
     for group, message, count in messages:
         causes[group][worded[message]] += count
-    return await asyncio.to_thread(_report, query, scope, step_ms, sorted(lives), causes, notes)
+    return await asyncio.to_thread(_report, query, scope, step_ms, lives, causes, notes)
 
 
 async def _range(ledger: Reader, query: StatsQuery, freshness: Freshness, now_ms: int) -> tuple[int, int, list[str]]:
@@ -81,13 +81,13 @@ def _report(
     query: StatsQuery,
     scope: Scope,
     step_ms: int,
-    lives: list[Lives],
+    lives: Lives,
     causes: defaultdict[str | None, Counter[str]],
     notes: list[str],
 ) -> Stats:
-    since_ms, until_ms = scope.since_ms, scope.until_ms
+    since_ms, until_ms, names = scope.since_ms, scope.until_ms, lives.groups
     edges = sorted({since_ms, *range(since_ms - since_ms % step_ms + step_ms, until_ms, step_ms), until_ms})
-    if min(query.limit, len(lives)) * len(edges) > MOST_FIGURES:
+    if min(query.limit, len(names)) * len(edges) > MOST_FIGURES:
         raise BadInput(f"groups times buckets may be at most {MOST_FIGURES:,}; give a longer step or a lower limit")
     pods = Pods(lives, since_ms)
     whole, series = pods.measure(since_ms, until_ms), [pods.measure(*bucket) for bucket in pairwise(edges)]
@@ -107,6 +107,6 @@ def _report(
             f"An earlier release stored {words.count(pods.without_requests, 'pod')} here without requests or a queue, "
             "so hours are too low and such pods count in no queue. `placelog rebuild` fills them in."
         )
-    groups = [group(index, lives[index].group, causes[lives[index].group]) for index in chosen]
-    total = group(len(lives), "", everyone)
-    return Stats(query.by, whole.since, whole.until, step_ms, total, groups, len(lives) - len(groups), notes)
+    groups = [group(index, names[index], causes[names[index]]) for index in chosen]
+    total = group(len(names), "", everyone)
+    return Stats(query.by, whole.since, whole.until, step_ms, total, groups, len(names) - len(groups), notes)
