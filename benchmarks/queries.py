@@ -2,7 +2,8 @@
 
 The decider's own code makes and commits the first --real decisions, for Deployment pods that arrive, are bound,
 start, and later leave. Storage, --all-nodes and replay are measured on those. Their rows are then copied in SQL under
-new names up to --decisions, and the indexes are built again; history and why are asked of pods drawn from all of them.
+new names and at later times, up to --decisions over --days, and the indexes are built again. Of the copied pods, all
+are gone, and one in twenty never had a node. The other questions are asked of all the rows.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import http.client
 import json
 import random
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,8 +20,9 @@ import tempfile
 import time
 import uuid
 from collections import deque
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.parse import urlencode
 
 import asyncpg
@@ -28,13 +31,15 @@ from msgspec.structs import replace
 from placelog.decider.drafting import Draft
 from placelog.decider.term import SNAPSHOT_EVERY
 from placelog.engine.fold.snapshot import dump_state
-from placelog.ledger.format import tables
+from placelog.ledger.format import schema, tables
 from placelog.ledger.open import open_ledger
 from placelog.ledger.restore import restore
 from placelog.model import facts
 from placelog.model.config import Config
 from placelog.model.kinds import ALL, read_view
+from placelog.model.node import Taint
 from placelog.model.rounds import Position, Snapshot
+from placelog.runtime.text import iso_time
 from placelog.stack import Postgres
 from tests.support.live import Installation, clean_environment
 from tests.support.objects import node, pod
@@ -43,7 +48,23 @@ from tests.support.servers import wait_for
 _WORKLOADS = 400
 _SAMPLES = 200
 _COLD_STARTS = 5
+_REPEATS = 7
+_NODES_CHANGED = 300
+_DAY_MS = 86_400_000
 _ZONE = "topology.kubernetes.io/zone"
+_TIMES = ("time_ms", "created_ms", "seen_ms", "bound_ms", "settled_ms", "last_tried_ms")
+_NEVER_PLACED = dict.fromkeys(("result", "outcome"), "'pending'") | dict.fromkeys(("bound_ms", "settled_ms"), "NULL")
+_NEVER_PLACED |= dict.fromkeys(("node", "bound_by"), "''") | {
+    "message": "format('0/5000 nodes are available: %s Insufficient cpu, %s Insufficient memory.', d.seq % 700, copy)"
+}
+_ADDED = ("cpu_milli", "memory_bytes", "gpu_milli", "other_requests", "queue", "disrupted_ms", "disruption")
+_TO_FIRST_SCHEMA = (
+    "ALTER TABLE placelog_pods " + ", ".join(f"DROP {name} CASCADE" for name in _ADDED),
+    "ALTER TABLE placelog_clusters DROP derived_from_round",
+    "DROP TABLE placelog_changes, placelog_signatures",
+    "DROP INDEX placelog_pods_workload, placelog_decisions_retried",
+    "UPDATE placelog_version SET version_num = '0001'",
+)
 # A child's ru_maxrss starts at its parent's, so it reports its own peak.
 _WITH_PEAK = """import atexit, sys
 atexit.register(lambda: print(open("/proc/self/status").read(), file=sys.stderr))
@@ -54,17 +75,17 @@ main()"""
 class Cluster:
     """Plays the watcher and the binder for a real Draft, on a clock of its own."""
 
-    def __init__(self, ledger, draft, dice):
+    def __init__(self, ledger, draft, dice, now_ms):
         self.ledger, self.draft, self.dice = ledger, draft, dice
-        self.now_ms, self.seq, self.offset = int(time.time() * 1000) - 86_400_000, 0, 0
+        self.now_ms, self.seq, self.offset = now_ms, 0, 0
         self.running = deque()
 
     @classmethod
-    async def start(cls, url, nodes):
+    async def start(cls, url, nodes, now_ms):
         ledger = await open_ledger(url, "default", Path(), "live")
         epoch, _ = [await ledger.take_epoch(role, 0, "benchmark", 0) for role in ("decider", "binder")]
         log = Position("benchmark", 0)
-        cluster = cls(ledger, None, random.Random(1))
+        cluster = cls(ledger, None, random.Random(1), now_ms)
         cluster.draft = Draft(await restore(ledger), (log, log), epoch, lambda: cluster.now_ms, {})
         cluster.draft.note(facts.Configured(Config()))
         for kind in ALL:
@@ -132,9 +153,10 @@ class Cluster:
             )
         return commit.rounds[0].decisions
 
-    async def schedule(self, count, batch, resident):
+    async def schedule(self, count, batch, resident, pace_ms):
         for _ in range(count // batch):
-            self.now_ms += 1000
+            wait_ms = self.dice.randrange(20, 200)
+            self.now_ms += max(round(pace_ms * batch) - wait_ms, 0)
             self.tell(facts.Heartbeat({kind.kind: self.now_ms for kind in ALL}))
             arrived = {view.uid: view for view in (self.new_pod() for _ in range(batch))}
             for view in arrived.values():
@@ -142,6 +164,7 @@ class Cluster:
             decisions = await self.commit()
             if [decision.result for decision in decisions] != ["placed"] * batch:
                 sys.exit("not every pod was placed: give more --nodes, fewer --pods or a smaller --batch")
+            self.now_ms += wait_ms
             for decision in decisions:
                 bound = replace(arrived[decision.uid], node=decision.node, decision_id=decision.id)
                 self.running.append(replace(bound, started_ms=self.now_ms))
@@ -154,6 +177,15 @@ class Cluster:
                 self.tell(facts.Delete("Pod", leaving.uid, leaving.name, leaving.namespace))
             await self.commit()
 
+    async def change_nodes(self):
+        """Each is tainted, cordoned, and put back."""
+        nodes = [*filter(None, self.draft.state.cluster.nodes.views)][:_NODES_CHANGED]
+        for change in ({"taints": (Taint("maintenance", "NoSchedule"),)}, {"unschedulable": True}, {}):
+            for view in nodes:
+                self.now_ms += 10
+                self.tell(facts.Upsert(replace(view, **change)))
+            await self.commit()
+
 
 async def sizes(sql):
     await sql.execute("VACUUM ANALYZE")
@@ -161,26 +193,29 @@ async def sizes(sql):
     return {name: await sql.fetchval("SELECT pg_total_relation_size($1::text::regclass)", name) for name in names}
 
 
-async def record(url, nodes, count, batch, resident):
-    """Prints what each decision added to the tables and their indexes."""
-    cluster, sql = await Cluster.start(url, nodes), await asyncpg.connect(url)
+async def record(url, nodes, count, batch, resident, days=1, total=86_400):
+    """Returns what each decision added to the tables and their indexes."""
+    began_ms = int(time.time() * 1000) - round(days * 1.1 * _DAY_MS)
+    cluster, sql = await Cluster.start(url, nodes, began_ms), await asyncpg.connect(url)
     before = await sizes(sql)
     for _ in range(10):
-        await cluster.schedule(count // 10, batch, resident)
+        await cluster.schedule(count // 10, batch, resident, days * _DAY_MS / total)
         after = await sizes(sql)  # vacuumed as it grows, as autovacuum would at a real cluster's pace
     made = await sql.fetchval("SELECT count(*) FROM placelog_decisions")
     each = {name.removeprefix("placelog_"): (after[name] - before[name]) // made for name in after}
     parts = ", ".join(f"{name} {size}" for name, size in each.items() if size)
     shape = f"{made:,} decisions, {batch} to a round, {nodes:,} nodes, vacuumed after each tenth"
-    print(f"Stored per decision ({shape}): {sum(each.values()):,} bytes, target 2,048 ({parts})", flush=True)
+    await cluster.change_nodes()
     await cluster.ledger.close()
     await sql.close()
-    return cluster.draft.state.round.number, made
+    return f"Stored per decision ({shape}): {sum(each.values()):,} bytes, target 2,500 ({parts})"
 
 
-async def copy_rows(url, real, total):
-    """Returns some pods to ask about."""
+async def copy_rows(url, total):
     sql = await asyncpg.connect(url)
+    real = await sql.fetchval("SELECT count(*) FROM placelog_decisions")
+    span = await sql.fetchval("SELECT max(time_ms) - min(time_ms) FROM placelog_rounds")
+    run_ms = await sql.fetchval("SELECT coalesce(max(gone_ms - bound_ms), 60000) FROM placelog_pods")
     await sql.execute("SET maintenance_work_mem = '256MB'; SET synchronous_commit = off")
     indexes = await sql.fetch(
         "SELECT indexname, indexdef FROM pg_indexes WHERE tablename IN ('placelog_decisions', 'placelog_pods') "
@@ -188,24 +223,48 @@ async def copy_rows(url, real, total):
     )
     for name, _ in indexes:
         await sql.execute(f"DROP INDEX {name}")
-    changed = {"uid": "md5(t.uid || copy)::uuid::text", "name": "t.name || copy", "seq": f"t.seq + copy * {real}"}
-    changed["bound_by"] = f"'1-' || d.seq + copy * {real}"
-    for table in (tables.pods, tables.decisions):
-        names = [column.name for column in table.columns if column.computed is None]
+    changed = {name: f"t.{name} + copy * {span}::bigint" for name in _TIMES}
+    changed |= {"uid": "md5(t.uid || copy)::uuid::text", "name": "left(t.name, -5) || right(md5(t.uid || copy), 5)"}
+    changed |= {"seq": f"t.seq + copy * {real}", "bound_by": f"'1-' || d.seq + copy * {real}"}
+    changed |= {"gone_ms": f"coalesce(t.gone_ms, t.bound_ms + {run_ms}) + copy * {span}::bigint"}
+    changed |= {"gone_reason": "'Deleted'", "queue": "'queue-' || right(t.namespace, 1)"}
+    for name, value in _NEVER_PLACED.items():
+        changed[name] = f"CASE WHEN d.seq % 20 = 0 THEN {value} ELSE {changed.get(name, f't.{name}')} END"
+
+    async def copy(table, rows, changed=changed):
+        names = [column.name for column in table.columns if column.computed is None and column.name != "id"]
         await sql.execute(
             f"INSERT INTO {table.name} ({', '.join(names)}) "
             f"SELECT {', '.join(changed.get(name, f't.{name}') for name in names)} "
-            f"FROM generate_series(1, {total // real}) copy, {table.name} t JOIN placelog_decisions d USING (uid) "
-            f"WHERE d.seq + copy * {real} <= {total}"
+            f"FROM generate_series(1, {(total - 1) // real}) copy, {table.name} t {rows}"
         )
+
+    for table in (tables.pods, tables.decisions):
+        await copy(
+            table, f"JOIN placelog_decisions d USING (uid) WHERE d.seq + copy * {real} <= {total} ORDER BY copy, d.seq"
+        )
+    await copy(tables.changes, "WHERE t.before <> '' ORDER BY copy, t.id", {"time_ms": changed["time_ms"]})
     for _, definition in indexes:
         await sql.execute(definition)
     await sql.execute("VACUUM ANALYZE")
-    stored = await sql.fetchval("SELECT count(*) FROM placelog_decisions")
-    seqs = random.Random(2).sample(range(1, stored + 1), min(stored, 2 * _SAMPLES))
-    rows = await sql.fetch("SELECT namespace, name FROM placelog_decisions WHERE seq = ANY($1) ORDER BY uid", seqs)
     await sql.close()
-    return stored, [dict(row) for row in rows]
+
+
+async def survey(url):
+    """What the database holds, and some pods to ask about."""
+    sql = await asyncpg.connect(url)
+    stored, first_ms, last_ms = await sql.fetchrow(
+        "SELECT count(*), min(time_ms), max(time_ms) FROM placelog_decisions"
+    )
+    real = await sql.fetchval(
+        "SELECT count(*) FROM placelog_decisions WHERE time_ms <= (SELECT max(time_ms) FROM placelog_rounds)"
+    )
+    nodes = await sql.fetchval("SELECT count(DISTINCT node) FROM placelog_node_changes")
+    seqs = random.Random(2).sample(range(1, stored + 1), min(stored, 2 * _SAMPLES))
+    placed = "SELECT namespace, name FROM placelog_decisions WHERE seq = ANY($1) AND result = 'placed' ORDER BY uid"
+    pods = [dict(row) for row in await sql.fetch(placed, seqs)]
+    await sql.close()
+    return SimpleNamespace(stored=stored, first_ms=first_ms, last_ms=last_ms, real=real, nodes=nodes, pods=pods)
 
 
 @contextmanager
@@ -237,7 +296,8 @@ async def beat(url):
     await ledger.close()
 
 
-def time_lookups(url, stored, pods):
+def time_lookups(url, held):
+    stored, pods = held.stored, held.pods
     with api(url) as get:
         floor = statistics.median(get("/readyz")[1] for _ in pods)
         print(f"At the API, with {stored:,} decisions (a request that reads two small tables: {floor * 1000:.1f} ms):")
@@ -249,6 +309,70 @@ def time_lookups(url, stored, pods):
             median, p99 = statistics.median(times), statistics.quantiles(times, n=100, method="inclusive")[98]
             typical = f"median {median * 1000:.1f} ms ({median / floor:.1f}x that)"
             print(f"  {route}: {typical}, p99 {p99 * 1000:.1f} ms, target 50", flush=True)
+        time_searches(get, pods[0])
+        time_days(url, get, held)
+
+
+def timed(get, what, target_ms, route, questions, is_right):
+    answers, times = zip(*(get(f"/api/v1/{route}", **one) for one in questions), strict=True)
+    if not all(map(is_right, answers)):
+        sys.exit(f"{what}: not the answer expected: {str(answers[0])[:500]}")
+    took = f"median {statistics.median(times) * 1000:.0f} ms, slowest of {len(times)} {max(times) * 1000:.0f} ms"
+    print(f"  {what}: {took}, target {target_ms}", flush=True)
+    return answers[0]
+
+
+def time_searches(get, one):
+    for sort, question, is_found in (
+        ("a pod's suffix", {"text": one["name"][-5:].upper()}, True),
+        ("a pod's whole name", {"text": one["name"]}, True),
+        ("one workload in 400", {"text": "service-123"}, True),
+        ("one workload in 36", {"text": "service-12"}, True),
+        ("every pod", {"text": "service"}, True),
+        ("every pod of one namespace", {"text": "service", "namespace": "team-7"}, True),
+        ("another namespace's workload", {"text": "service-123", "namespace": "team-7"}, False),
+        ("absent", {"text": "service-checkout"}, False),
+        ("absent, one character", {"text": "%"}, False),
+    ):
+        in_history = {"search" if key == "text" else key: value for key, value in question.items()}
+        for route, asked, key in (("search", question, "pods"), ("history", in_history, "rows")):
+            is_right = lambda answer, key=key, is_found=is_found: bool(answer[key]) == is_found  # noqa: E731
+            timed(get, f"{route}, {sort}", 100, route, [asked] * _REPEATS, is_right)
+
+
+def time_days(url, get, held):
+    middle_ms = (held.first_ms + held.last_ms + _DAY_MS) // 2
+    for day, until_ms in (("the last day", held.last_ms), ("the middle day", middle_ms)):
+        span = {"since": iso_time(until_ms - _DAY_MS), "until": iso_time(until_ms)}
+        asyncio.run(beat(url))
+        for by in ("namespace", "workload", "queue"):
+            asked = [span | {"by": by}] * _REPEATS
+            answer = timed(get, f"stats by {by}, {day}", 1000, "stats", asked, lambda one: one["total"]["causes"])
+        changes = timed(get, f"changes, {day}", 1000, "changes", [span] * _REPEATS, lambda one: one["changes"])
+        changed = sum(one["count"] for one in changes["changes"])
+        print(f"  ({answer['total']['figures']['pods']:,} pods waited, and {changed:,} changes are listed)")
+
+
+class RolledBack(Exception):
+    pass
+
+
+async def time_migration(url):
+    """In one transaction, which is never committed, the schema is taken back to 0001 and migrated again."""
+
+    def there_and_back(session):
+        session.expect_long_write()
+        for statement in _TO_FIRST_SCHEMA:
+            session.connection.exec_driver_sql(statement)
+        began = time.perf_counter()
+        schema.migrate(session, "benchmark")
+        print(f"Migrating them from schema 0001: {time.perf_counter() - began:.1f} s", flush=True)
+        raise RolledBack
+
+    ledger = await open_ledger(url, "default", Path(), "live")
+    with suppress(RolledBack):
+        await ledger.database.write(there_and_back)
+    await ledger.close()
 
 
 def time_all_nodes(url, real, nodes):
@@ -270,9 +394,21 @@ def replay_memory(url, rounds):
         if done.returncode:
             sys.exit(f"replay --verify failed: {done.stdout}{done.stderr[:1000]}")
         peak_mib = int(re.search(r"VmHWM:\s*(\d+)", done.stderr)[1]) / 1024
-        print(
-            f"replay --verify, {json.loads(done.stdout)['decisions']:,} decisions: peak {peak_mib:.0f} MiB", flush=True
-        )
+        yield f"replay --verify, {json.loads(done.stdout)['decisions']:,} decisions: peak {peak_mib:.0f} MiB"
+
+
+def load(postgres, args):
+    began = time.monotonic()
+    quiet, url = postgres.create_database("quiet"), postgres.create_database("busy")
+    real = min(args.real, args.decisions)
+    lines = [
+        asyncio.run(record(quiet, 50, min(1000, args.decisions), 1, 200)),
+        asyncio.run(record(url, args.nodes, real, args.batch, args.pods, args.days, args.decisions)),
+    ]
+    lines += replay_memory(url, int(postgres.sql("SELECT max(number) FROM placelog_rounds", "busy")))
+    asyncio.run(copy_rows(url, args.decisions))
+    postgres.sql(f"CREATE TABLE measured AS SELECT unnest(ARRAY{lines}) AS line")
+    print(f"Loading took {time.monotonic() - began:.0f} s.", flush=True)
 
 
 def main():
@@ -285,16 +421,26 @@ def main():
         ("--batch", 20, "decisions in a round"),
     ):
         parser.add_argument(flag, type=int, default=default, help=f"{meaning} (default {default:,})")
+    parser.add_argument("--days", type=float, default=7, help="that the history spans (default 7)")
+    parser.add_argument("--keep", type=Path, help="a directory for the database; if it exists, nothing is loaded")
     args = parser.parse_args()
-    began = time.monotonic()
-    with Postgres({"max_wal_size": "4GB"}) as postgres:
-        quiet, url = postgres.create_database("quiet"), postgres.create_database("busy")
-        asyncio.run(record(quiet, 50, min(1000, args.decisions), 1, 200))
-        wanted = min(args.real, args.decisions)
-        rounds, real = asyncio.run(record(url, args.nodes, wanted, args.batch, args.pods))
-        replay_memory(url, rounds)
-        time_lookups(url, *asyncio.run(copy_rows(url, real, args.decisions)))
-        time_all_nodes(url, real, args.nodes)
+    began, is_loaded = time.monotonic(), args.keep is not None and args.keep.exists()
+    settings = {"max_wal_size": "4GB"} | ({"data_directory": str(args.keep.resolve())} if is_loaded else {})
+    with Postgres(settings) as postgres:
+        if not is_loaded:
+            load(postgres, args)
+        url = postgres.url_for("busy")
+        print(postgres.sql("SELECT line FROM measured"), flush=True)
+        try:
+            asyncio.run(beat(url))  # migrates a database that was kept
+            held = asyncio.run(survey(url))
+            time_lookups(url, held)
+            time_all_nodes(url, held.real, held.nodes)
+            asyncio.run(time_migration(url))
+        finally:
+            postgres.stop()
+            if args.keep and not is_loaded:
+                shutil.move(postgres.directory / "data", args.keep)
     print(f"The benchmark took {time.monotonic() - began:.0f} s.")
 
 

@@ -46,7 +46,13 @@ class Pods:
         # The watcher's clock may be set back between two of a pod's times.
         ended = np.maximum(np.minimum(bound, gone), seen)
         self._waits = group[waited], seen[waited], (seen - unseen)[waited], ended[waited]
-        self._runs = group[ran], bound[ran], gone[ran], np.maximum(cpu[ran], 0) * 1.0, gpu[ran] * 1.0
+        self._runs: tuple[Column, ...] = (
+            group[ran],
+            bound[ran],
+            gone[ran],
+            np.maximum(cpu[ran], 0) * 1.0,
+            gpu[ran] * 1.0,
+        )
         self._preemptions = group[evicted], preempted[evicted]
 
     def measure(self, since_ms: int, until_ms: int) -> Measured:
@@ -74,5 +80,5 @@ class Pods:
         return self._sum(group, hours * cpu) * 1.0, self._sum(group, hours * gpu) * 1.0
 
     def _sum(self, group: Column, weights: Column | None = None) -> Column:
-        sums: Column = np.bincount(group, weights, self._groups)
+        sums = np.bincount(group, weights, self._groups)
         return np.append(sums, sums.sum())
