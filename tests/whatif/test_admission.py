@@ -73,6 +73,16 @@ def test_quota_use_follows_the_pods_of_a_fork(files):
     assert more["replicas"]["more"] == 2 and "exceeded quota" in more["pending"][0]["message"]
 
 
+def test_no_yes_rests_on_quota_that_another_controller_would_take(files):
+    urgent = web(2, cpu="2", pod_spec={"priority": 9})
+    found = files.ask([NODES[0], quota({"pods": "2"}), workload("meek", cpu="4")], fit=[urgent])
+    assert (len(found["preempted"]), len(found["placements"]), found["ok"]) == (1, 1, False)
+    before = web(2, strategy={"type": "Recreate"})
+    for wanted, summary in ((1, "It fits"), (2, "Cannot tell: Deployment default/rival lacks pods for want of quota")):
+        cluster = [*NODES, quota({"pods": "3"}), before, workload("rival", wanted)]
+        assert files.ask(cluster, fit=[changed(before)])["summary"].startswith(summary)
+
+
 def test_quota_use_follows_a_live_state_once_it_is_asked_for():
     live, probe = Live(node("a"), here(quota({"requests.cpu": "3"})), pod("one", cpu=2)), view_of(pod("new", cpu=2))
     assert over_quota(live.state, probe)

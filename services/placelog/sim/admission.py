@@ -192,6 +192,12 @@ def with_unseen(state: State) -> list[ResourceQuota]:
     return found
 
 
+def keep_charged(sandbox: Sandbox, pod: Pod) -> None:
+    """For a pod that is gone, and whose replacement the simulation does not create."""
+    for quota in _quotas_of(sandbox.state, pod):
+        sandbox.tell(Upsert(replace(quota, unseen=dict(Counter(quota.unseen) + Counter(charges(pod))))))
+
+
 @dataclass
 class Creator:
     """Creates objects in a sandbox, as far as quotas and LimitRanges let it."""

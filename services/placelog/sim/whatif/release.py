@@ -1,14 +1,17 @@
 """Carrying out what manifests call for: the controllers and the scheduler take turns in a fork, until both are idle."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from placelog.model.admission import ResourceQuota
+from placelog.model.controllers import Deployment, StatefulSet
 from placelog.model.decisions import Decision
 from placelog.model.facts import Delete, Upsert
 from placelog.model.pod import Pod
 from placelog.model.storage import PersistentVolumeClaim
-from placelog.sim.admission import Creator
+from placelog.sim.admission import Creator, admit, keep_charged
 from placelog.sim.rollouts.rollout import Rollout
 from placelog.sim.whatif.world import World
 
@@ -47,6 +50,8 @@ class Release:
         self.resume(world)
         if self.failure(world):
             return
+        if any(one.held for one in start.rollouts) and (rival := next(self._rivals(before), None)):
+            world.unread.append(f"{rival} lacks pods for want of quota, and may take what old pods give up")
         if cause := start._failure_with(before, self.unsure):
             names = ", ".join(rollout.name for rollout in list(self.unsure.values())[:3])
             world.unread.append(
@@ -97,6 +102,16 @@ class Release:
         causes = [*self.stuck(world), *(f"{pod.key} is not created: {why}" for pod, why in self.uncreated()[:1])]
         causes += [f"{pod.key} gets no node" for pod in self.pods() if not world.state.resident(pod.uid)][:1]
         return causes[0] if causes else ""
+
+    def _rivals(self, world: World) -> Iterator[str]:
+        objects, own = world.state.cluster.objects, {rollout.name for rollout in self.rollouts}
+        for namespace in sorted({pod.namespace for pod in self.removed}):
+            for kind in (Deployment, StatefulSet) if objects.named(ResourceQuota, namespace) else ():
+                for _, one in sorted(objects.named(kind, namespace).items()):
+                    name, pods = f"{one.kind} {one.key}", world.pods({f"{namespace}/{one.kind}/{one.name}"})
+                    is_short = one.template and name not in own and len(pods) < (one.replicas or 0)
+                    if is_short and "exceeded quota" in admit(world.state, one.pod_manifest("next", "next")).refusal:
+                        yield name
 
     def _failure_with(self, world: World, others: dict[int, Rollout], salt: int = 0) -> str:
         if not others:
@@ -149,6 +164,11 @@ class _Fork:
             self._terminating = []
             decisions += world.sandbox.settle(world.check).decisions
         release.decisions += decisions
+        if victims := {victim.uid for one in decisions for victim in one.victims}:
+            victims -= {pod.uid for one in release.rollouts for pod in (*one.old, *one.current)}
+            for pod in filter(None, map(world.origin.state.pods.get, sorted(victims))):
+                if pod.owner and not pod.terminating:
+                    keep_charged(world.sandbox, pod)
         return any(one.result == "placed" for one in decisions)
 
     def _delete(self, pod: Pod) -> None:
