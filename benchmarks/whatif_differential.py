@@ -17,6 +17,7 @@ from tests.whatif_differential.cluster import ControlPlane
 from tests.whatif_differential.judging import run_trials
 
 WRONG_NOES = 0.02
+AGAINST = {"yes": False, "no": True, "cannot tell": True}  # for each answer, whether it worked in the cases to count
 
 
 def main() -> int:
@@ -34,7 +35,7 @@ def main() -> int:
     seeds = sorted(set(options.seeds)) or [seed for seed in following if options.question in (None, kind_of(seed))]
     seeds = seeds if options.seeds else seeds[: options.clusters]
 
-    answers, wrong, counts, started = Counter(), Counter(), Counter(), time.monotonic()
+    ended, counts, started = Counter(), Counter(), time.monotonic()
     with (
         tempfile.TemporaryDirectory() as directory,
         ApiServer() as apiserver,
@@ -46,27 +47,27 @@ def main() -> int:
                 print(f"seed {seed} could not be judged:", *traceback.format_exception(error), flush=True)
                 continue
             trial = future.result()
-            for key in (trial.kind, "all"):
-                answers[key, trial.answer["ok"]] += 1
-                wrong[key, trial.answer["ok"]] += trial.is_wrong
-            counts.update(trial.counts)
-            if trial.is_wrong or options.seeds:
+            ended.update((key, trial.said, trial.worked) for key in (trial.kind, "all"))
+            counts.update({f"{trial.kind}: {name}": count for name, count in trial.counts.items()})
+            if options.seeds or trial.answer["ok"] != trial.worked:
                 print(trial, flush=True)
                 if options.dumps:
-                    trial.save(options.dumps / str(trial.seed))
+                    trial.save(options.dumps / str(seed))
             if done % 10 == 0:
-                print(f"{done} clusters, {wrong['all', True] + wrong['all', False]} wrong", file=sys.stderr)
+                print(f"{done} of {len(seeds)} clusters", file=sys.stderr)
 
-    print(f"{'':10}{'yes':>6}{'wrong':>6}{'no':>6}{'wrong':>6}")
+    def total(said, key="all"):
+        return ended[key, said, True] + ended[key, said, False]
+
+    print(f"{'':10}" + "".join(f"{said:>13}{'worked' if worked else 'failed':>8}" for said, worked in AGAINST.items()))
     for key in (*QUESTIONS, "all"):
-        print(f"{key:10}" + "".join(f"{answers[key, ok]:6}{wrong[key, ok]:6}" for ok in (True, False)))
+        print(f"{key:10}" + "".join(f"{total(said, key):13}{ended[key, said, how]:8}" for said, how in AGAINST.items()))
     for name, count in sorted(counts.items()):
-        print(f"{count:6}  make_room: {name}")
-    judged = answers["all", True] + answers["all", False]
+        print(f"{count:6}  {name}")
+    judged = sum(map(total, AGAINST))
     print(f"{judged} of {len(seeds)} clusters judged, in {time.monotonic() - started:.0f} s")
-    return int(
-        judged < len(seeds) or wrong["all", True] > 0 or wrong["all", False] > WRONG_NOES * answers["all", False]
-    )
+    wrong = ended["all", "yes", False] or ended["all", "no", True] > WRONG_NOES * total("no")
+    return 1 if wrong or judged < len(seeds) else 0
 
 
 if __name__ == "__main__":

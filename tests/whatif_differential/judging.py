@@ -14,6 +14,7 @@ from tests.whatif_differential.model import Layout, Movable, fewest_moves, read_
 # Nothing more will happen after this long without a change: kubectl drain retries after 5 s, and placelog within 10 s.
 STUCK_S = 12
 MOST_MOVES = 3  # of the search that checks make-room
+_NUDGE_S = 3
 _START_S = 60  # for a first line from kubectl, on a busy machine
 _JOB_BACKOFF_S = 10  # doubled for each further failure
 
@@ -36,8 +37,16 @@ class Trial:
         return self.reply["answers"][0]
 
     @property
+    def said(self):
+        return "yes" if self.answer["ok"] else "no" if self.answer["complete"] else "cannot tell"
+
+    @property
+    def worked(self):
+        return not self.faults
+
+    @property
     def is_wrong(self):
-        return self.answer["ok"] == bool(self.faults)
+        return (self.said, self.worked) in (("yes", False), ("no", True))
 
     def __str__(self):
         answer = self.answer
@@ -45,9 +54,9 @@ class Trial:
             answer["summary"],
             *(f"{one['pod']}: {one['message']}" for one in answer["blockers"] + answer["pending"]),
         ]
-        lines = [f"seed {self.seed}, {self.kind}: {'WRONG' if self.is_wrong else 'right'}"]
+        lines = [f"seed {self.seed}, {self.kind}: {self.said}{', which is WRONG' * self.is_wrong}"]
         for title, body in (
-            (f"placelog said {'yes' if answer['ok'] else 'no'}", said + answer["notes"]),
+            ("placelog said", said + answer["notes"]),
             ("commands", self.commands),
             ("they printed", list(dict.fromkeys(self.output.splitlines()))),
             ("it did not work" if self.faults else "it worked", self.faults),
@@ -95,9 +104,11 @@ class _Doing:
     def __init__(self, plane, watched, trial):
         self.plane, self.watched, self.trial = plane, watched, trial
         self.pods_before = {pod["metadata"]["uid"]: pod for pod in watched.of("Pod")}
+        self._nudged_at = None
 
     def drain(self, question):
         nodes = question["nodes"]
+        self.trial.counts.update({f"blocked by {one['kind']}" for one in self.trial.answer["blockers"]})
         flags = [f"--{key.replace('_', '-')}" for key in ("delete_emptydir_data", "force") if question.get(key)]
 
         def harm():
@@ -170,6 +181,8 @@ class _Doing:
                 faults = lacking() + (["the commands did not end"] if status is None else [])
                 if (lines := {*output().splitlines(), status} - {None}) != printed:
                     printed, printed_at = lines, time.monotonic()
+                if faults and watched.still_for() > _NUDGE_S:
+                    self._end_quota_backoff()
                 if not faults or min(watched.still_for(), time.monotonic() - printed_at) > self._patience():
                     since = watched.changed_at
                     if plane.stays_still(watched) and since == watched.changed_at and process.poll() == status:
@@ -178,6 +191,14 @@ class _Doing:
             self.trial.commands += commands
             self.trial.output += output()
             self.trial.faults = faults
+
+    def _end_quota_backoff(self):
+        """A controller that a quota refused may not try again for minutes, unless its object changes."""
+        pods = self.watched.of("Pod")
+        if self.watched.of("ResourceQuota") and pods != self._nudged_at:
+            self._nudged_at = pods
+            for owner in self.watched.of("ReplicaSet", "StatefulSet", "DaemonSet", "Job"):
+                self.plane.kube.patch(owner, {"metadata": {"annotations": {"example.com/retry": str(time.time())}}})
 
     def _patience(self):
         failures = Counter(app_of(pod) for pod in self._removed_pods() if _owner(pod) == "Job")
