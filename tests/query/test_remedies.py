@@ -5,7 +5,9 @@ import random
 import pytest
 from msgspec.structs import replace
 
+from placelog.model import facts
 from placelog.model.config import Config, Profile
+from placelog.model.kinds import ALL
 from placelog.model.node import Taint
 from placelog.model.selectors import NodeAffinity, NodeTerm, Requirement, selector_of
 from tests.query.rig import ref
@@ -139,6 +141,26 @@ async def test_freeing_several_resources_is_one_change_and_comes_first(recorder)
     await recorder.start(*views, sized(pod("web"), 1, 1))
     found = (await recorder.questions.remedies(ref("web"))).remedies
     assert [{change.kind for change in one.changes} for one in found] == [{"free"}, {"toleration"}]
+
+
+async def test_moves_that_make_room_come_first_but_only_for_who_sees_all(recorder):
+    await recorder.start(node("a"), node("b"), *(pod(f"web-{on}", 1.5, "web", on) for on in "ab"))
+    for kind in ALL:
+        if kind.kind not in ("Pod", "Node"):
+            recorder.tell(facts.SyncBegin(kind.kind, facts.VIEW_VERSION))
+            recorder.tell(facts.SyncEnd(kind.kind))
+    await recorder.step(pod("big", cpu=3))
+    first, second, *_ = (await recorder.questions.remedies(ref("big"))).remedies
+    assert (first.text, second.changes[0].kind) == ("fits on 1 node if 1 pod is moved", "free")
+    opened, other = first.examples[0], {"a": "b", "b": "a"}[first.examples[0]]
+    assert first.moves == [f"default/web-{opened} from {opened} to {other}"] and f"node/{opened}" in first.commands[0]
+    for rights in ((["default"], True), (None, False)):
+        assert (await recorder.questions.remedies(ref("big"), *rights)).remedies[0] == second
+
+
+async def test_no_moves_are_offered_on_a_record_that_lacks_what_they_depend_on(recorder):
+    await recorder.start(node("a"), node("b"), *(pod(f"web-{on}", 1.5, "web", on) for on in "ab"), pod("big", cpu=3))
+    assert not any(one.moves for one in (await recorder.questions.remedies(ref("big"))).remedies)
 
 
 def tainted(view, text):

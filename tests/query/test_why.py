@@ -126,6 +126,7 @@ async def test_a_node_that_did_not_exist_is_not_found(questions):
 
 REMEDIES = {
     "big": {
+        "fits on 1 node if 1 pod is moved",
         "fits on 2 nodes if it tolerates spot=yes:NoSchedule",
         "fits on 1 node with cpu at most 3",
         "fits on 1 node if 1 CPU is freed on b",

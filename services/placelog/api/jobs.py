@@ -70,9 +70,10 @@ class NodeTableJob(Struct, tag=True):
 
 class RemediesJob(Struct, tag=True):
     ref: PodRef
+    with_nodes: bool
 
     async def ask(self, questions: Questions, visible: Visible) -> object:
-        return await questions.remedies(self.ref, visible)
+        return await questions.remedies(self.ref, visible, self.with_nodes)
 
 
 class QueuesJob(Struct, tag=True):

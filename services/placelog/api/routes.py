@@ -173,7 +173,7 @@ async def why_nodes(pod: Annotated[params.PodAndNode, Query()], backend: Shared,
 @router.get("/why/remedies", responses=answers("Remedies"))
 async def why_remedies(pod: Annotated[params.Pod, Query()], backend: Shared, access: Caller) -> Response:
     """The smallest changes that would let a pending pod fit now, where it stands in line, and its estimated start."""
-    return await _from_state(backend, access, jobs.RemediesJob(pod.ref()))
+    return await _from_state(backend, access, jobs.RemediesJob(pod.ref(), access.nodes))
 
 
 @router.get("/timeline/pod", responses=answers("Timeline"))

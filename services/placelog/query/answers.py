@@ -280,6 +280,7 @@ class Remedy(Answer, frozen=True):
     caution: str = ""  # the harm that it may do; such remedies come last
     moves: list[str] = []  # for making room, in order
     commands: list[str] = []  # that carry them out
+    notes: list[str] = []  # what the moves cost or assume
 
 
 class ChangeGroup(Answer, frozen=True):

@@ -121,7 +121,7 @@ class LedgerQuestions:
 
         return await node_table(self._states, await self._find(ref, visible), bool(ref.decision), node, visible)
 
-    async def remedies(self, ref: PodRef, visible: Visible = None) -> Remedies:
+    async def remedies(self, ref: PodRef, visible: Visible = None, with_nodes: bool = True) -> Remedies:
         from placelog.query.changes.undoing import recent_changes
         from placelog.query.remedies import remedies
         from placelog.query.starts import estimates
@@ -129,7 +129,7 @@ class LedgerQuestions:
         found = await self._find(ref, visible)
         state, uid = await self._states.latest(), found.pod.uid
         recent = await recent_changes(self._changes, found.pod) if _waits(found.pod) else None
-        answer = await remedies(state, found.pod, visible, self._clock(), recent)
+        answer = await remedies(state, found.pod, visible, self._clock(), recent, with_nodes and visible is None)
         return replace(answer, expected_start=(await estimates(self._ledger, state, [uid], self._clock())).get(uid))
 
     async def pod_timeline(self, ref: PodRef, visible: Visible = None) -> Timeline:

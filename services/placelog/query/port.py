@@ -112,8 +112,11 @@ class Questions(Protocol):
         A pod that still waits is judged on the latest state, unless `ref` names a decision.
         """
 
-    async def remedies(self, ref: PodRef, visible: Visible = None) -> Remedies:
-        """The smallest changes that would let a pending pod fit now, its standing and its start. Restores a state."""
+    async def remedies(self, ref: PodRef, visible: Visible = None, with_nodes: bool = True) -> Remedies:
+        """The smallest changes that would let a pending pod fit now, its standing and its start. Restores a state.
+
+        Moves name any pod and node, so they are only for who sees all.
+        """
 
     async def pod_timeline(self, ref: PodRef, visible: Visible = None) -> Timeline: ...
 

@@ -16,6 +16,7 @@ from placelog.query.answers import Change, Counts, Rejection, Remedies, Remedy, 
 from placelog.query.changes import groups
 from placelog.query.changes.undoing import Culprit, Recent, culprit
 from placelog.query.fixes import FREES_ROOM, Fix, Way
+from placelog.query.moving import by_moving
 from placelog.query.port import Visible
 from placelog.query.privacy import told
 from placelog.query.rejection_details import Inspector
@@ -32,7 +33,7 @@ _MOST_OBJECTIONS = 6  # of one node; several may ask only for room
 
 
 async def remedies(
-    state: State, entry: PodEntry, visible: Visible, now_ms: int, recent: Recent | None = None
+    state: State, entry: PodEntry, visible: Visible, now_ms: int, recent: Recent | None = None, with_moves: bool = False
 ) -> Remedies:
     answer = Remedies(f"{entry.namespace}/{entry.name}", entry.uid, iso_time(state.round.time_ms), [])
     pod = state.pods.get(entry.uid)
@@ -45,6 +46,8 @@ async def remedies(
     stands = standing(state, pod, visible, now_ms)
     found, note = await _search(state, pod, stands, visible)
     as_it_is = try_out(state, pod, Idea())
+    if with_moves and not as_it_is.fits and not _whatever_the_node(state, pod) and (moving := by_moving(state, pod)):
+        found.insert(0, moving)
     if not as_it_is.fits:
         explanation, cause = as_it_is.first.explanation, told(words.parts(as_it_is.first.message)[0], visible)
         rejections = [Rejection(one.plugin, told(one.reason, visible), one.nodes) for one in explanation.rejections]

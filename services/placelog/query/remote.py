@@ -89,7 +89,7 @@ class RemoteQuestions:
     async def node_table(self, ref: PodRef, node: str = "", visible: Visible = None) -> NodeTable:
         return await self.call("why/nodes", asdict(ref) | {"node": node}, NodeTable)
 
-    async def remedies(self, ref: PodRef, visible: Visible = None) -> Remedies:
+    async def remedies(self, ref: PodRef, visible: Visible = None, with_nodes: bool = True) -> Remedies:
         return await self.call("why/remedies", asdict(ref), Remedies)
 
     async def pod_timeline(self, ref: PodRef, visible: Visible = None) -> Timeline:

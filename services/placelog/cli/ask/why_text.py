@@ -296,8 +296,12 @@ def print_remedies(found: Remedies, answer: Why | None = None) -> None:
         print_line(f"  {remedy.text}{examples}", "yellow" if remedy.caution else "green")
         if remedy.caution:
             print_line(f"    But {remedy.caution}.", "yellow")
-        for line in (*remedy.moves, *remedy.commands):
-            print_line(f"    {line}")
+        for number, move in enumerate(remedy.moves, 1):
+            print_line(f"    {number}. {move}")
+        for note in remedy.notes:
+            print_line(f"    {note}.", "yellow")
+        if remedy.commands:
+            print_line(f"    For the commands: placelog whatif make-room {found.pod}", "dim")
 
 
 def print_footer(answer: Why) -> None:
