@@ -20,7 +20,8 @@ from tests.support.objects import node, pod
 from tests.watcher.fakes import FakeLedger, FakeLog, running
 
 WEB = {"matchLabels": {"app": "web"}}
-TEMPLATE = {"metadata": {"labels": {"app": "web"}}, "spec": pod("")["spec"]}
+TELLING = {"name": "main", "image": "x", "env": [{"name": "K", "value": "hunter2"}], "command": ["hunter2"]}
+TEMPLATE = {"metadata": {"labels": {"app": "web"}, "annotations": {"a": "hunter2"}}, "spec": {"containers": [TELLING]}}
 DISK = {"accessModes": ["ReadWriteOnce"], "storageClassName": "fast"}
 OPAQUE = [{"opaque": {"driver": GPU, "parameters": {"password": "hunter2"}}}]
 FIELDS = {
