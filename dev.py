@@ -65,13 +65,13 @@ def succeeds(*command):
     return subprocess.run(command, capture_output=True).returncode == 0
 
 
-def sync():
+def sync(*more):
     uv = [private_uv(), "--system-certs", "--quiet"]
     python = VENV / SCRIPTS / ("python.exe" if os.name == "nt" else "python")
     if not python.exists():
         say(f"Installing the locked dependencies into {VENV}")
         subprocess.run([*uv, "venv", "--allow-existing", "--python", sys.executable, VENV], check=True)
-    install = ["pip", "install", "--python", python, "-r", "requirements.lock", "-e", "."]
+    install = ["pip", "install", "--python", python, "-r", "requirements.lock", "-e", ".", *more]
     subprocess.run([*uv, *install], cwd=ROOT, check=True)
     os.environ["PATH"] = f"{VENV / SCRIPTS}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
 
@@ -142,7 +142,7 @@ def main(args):
     if not args or args[0] in ("-h", "--help"):
         print(__doc__)
         return
-    sync()
+    sync(*["--group", "moves"] * (args[:2] == ["bench", "moves"]))
     if args[0] in ("test", "bench"):
         # These start hundreds of processes, and each would otherwise compile every library again.
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

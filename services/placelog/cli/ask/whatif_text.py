@@ -82,7 +82,8 @@ def _print_plan(plan: Plan) -> None:
     ]
     _print_rows(["STEP", "POD", "FROM", "TO", "CORDONED MEANWHILE"], moves)
     if plan.freed:
-        print_line(f"Frees {some(plan.freed, _MOST_ROWS)}.\n")
+        print_line(f"Frees {some(plan.freed, _MOST_ROWS)}.")
+        print_line()
     if plan.commands:
         print_line("To carry it out, run these in order, and stop if one fails:", "dim")
         for command in (*plan.commands, ""):

@@ -21,6 +21,8 @@ def plan_of(world: World, mover: Mover, *, freed: Sequence[str] = (), awaited: S
     caution(world, [step.pod for step in steps])
     theirs = [step.pod for step in steps if world.origin.recorded and not _is_ours(world, step.pod)]
     note(world, "Another scheduler places these, and may choose otherwise", theirs)
+    if steps and not world.origin.recorded:
+        world.notes.append("The commands suit a dump: a pod that was made from a manifest has a made-up name")
     if loose := [number for number, step in enumerate(steps, 1) if not step.exact]:
         world.notes.append(
             f"From step {loose[0]} on, a replacement may land on another node, as too many score the same to cordon "
