@@ -77,6 +77,25 @@ def test_a_pod_ahead_in_the_queue_needs_its_room_too(ask):
     assert not no["ok"] and "would take the room: default/first" in no["notes"][0]
 
 
+def test_a_pod_whose_turn_may_pass_is_promised_no_room_that_another_could_take(ask):
+    ported = {
+        "name": "main",
+        "image": "x",
+        "resources": {"requests": {"cpu": 4}},
+        "ports": [{"containerPort": 1, "hostPort": 1}],
+    }
+    cluster = [*map(node, "ab"), *running("web", *"ab", cpu=2), pod("big", containers=[ported]), pod("later", cpu=3)]
+    found = ask(cluster, **ROOM)
+    assert (found["ok"], found["complete"], len(moves(found))) == (False, False, 1)
+    assert "default/later may take it first" in found["summary"]
+
+
+def test_a_pod_that_tolerates_the_cordon_starts_during_the_plan(ask):
+    big = pod("big", cpu=4, tolerations=[{"operator": "Exists"}])
+    found = ask([*map(node, "ab"), *running("web", *"ab", cpu=2), big], **ROOM)
+    assert found["ok"] and [one["pod"] for one in found["placements"]] == ["default/big"]
+
+
 def test_a_gang_gets_room_for_all_its_members_in_one_domain(ask):
     nodes = [node(name, labels={ZONE: zone}) for name, zone in zip("abcde", "xyyzz", strict=True)]
     meta = {"name": "g", "annotations": {"placelog.io/required-topology": ZONE}}

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from placelog.engine import (
     Filtering,
     Mask,
     PluginError,
-    Settled,
     State,
     Transaction,
     end_backoffs,
@@ -62,19 +62,24 @@ def room_for(world: World, pod: Pod, max_moves: int = DEFAULT_MOVES) -> Answer:
     mover = Mover(world.sandbox, Budgets(state, world.origin.state), world.check)
     layout = Layout(mover, forks.waiting_pods(state))
     what = f"the gang of {pod.key}" if len(members) > 1 else pod.key
-    ahead: list[Pod] = []
-    if found := _search(mover, layout, pod, members, ahead, max_moves):
-        after, settled = found
-        started = [one for one in members if one.key in settled.placements]
+    search = _Search(mover, layout, members, max_moves)
+    after, rivals = search.run(), some([one.key for one in search.ahead])
+    if after is not None:
+        if search.ahead:
+            world.notes.append(f"Room is also made for the pods that would otherwise take it: {rivals}")
+        summary = f"{count(len(after.steps), 'move')} would let {what} start."
+        plan = plan_of(world, after, awaited=[one for one in members if after.sandbox.state.resident(one.uid)])
+        world.sandbox, evicted = after.sandbox, {step.pod.uid for step in after.steps}
+        placed = [one for one in rows.placements(world, after.settled()) if one.uid not in evicted]
+        return Answer(kind="make_room", ok=True, summary=summary, plan=plan, placements=placed)
+    if search.contested is not None and any(map(_may_lose_its_turn, (pod, *search.ahead))):
+        moves = count(len(search.contested.steps), "move")
+        summary = f"Cannot tell: {moves} would make room for {what}, but {rivals} may take it first."
         return Answer(
-            kind="make_room",
-            ok=True,
-            summary=f"{count(len(after.steps), 'move')} would let {what} start.",
-            plan=plan_of(world, after, awaited=started),
-            placements=rows.placements(world, settled),
+            kind="make_room", ok=False, complete=False, summary=summary, plan=plan_of(world, search.contested)
         )
-    if ahead:
-        world.notes.append(f"Pods ahead of it in the queue would take the room: {some([one.key for one in ahead])}")
+    if search.ahead:
+        world.notes.append(f"Pods ahead of it in the queue would take the room: {rivals}")
     return Answer(
         kind="make_room",
         ok=False,
@@ -83,6 +88,12 @@ def room_for(world: World, pod: Pod, max_moves: int = DEFAULT_MOVES) -> Answer:
         pending=rows.waiting(world, [state.pods[pod.uid]]),
         blockers=_in_the_way(state, layout, pod),
     )
+
+
+def _may_lose_its_turn(pod: Pod) -> bool:
+    """Other pods' comings and goings have it tried in vain, which puts it behind its equals."""
+    spec = pod.spec
+    return bool(spec.affinity or spec.anti_affinity or spec.spread or spec.host_ports or spec.claim_sources)
 
 
 def _needed_with(state: State, pod: Pod) -> list[Pod]:
@@ -94,30 +105,44 @@ def _needed_with(state: State, pod: Pod) -> list[Pod]:
     return [state.pods[pod.uid], *others[:most]]
 
 
-def _search(
-    mover: Mover, layout: Layout, pod: Pod, members: list[Pod], ahead: list[Pod], max_moves: int
-) -> tuple[Mover, Settled] | None:
-    """Plan, run the plan on the engine, and learn from each failure. Pods that take the room are added to `ahead`."""
-    state, usable = mover.sandbox.state, layout.open.copy()
-    for _ in range(_ATTEMPTS):
-        seatings = (_seat(layout, state, ahead, members, usable, domain, max_moves) for domain in _domains(state, pod))
-        seating = min(filter(None, seatings), key=lambda one: one.layout.moves, default=None)
-        if seating is None or not seating.leaving:
-            return None
-        opened = sorted({layout.pods[index].node for index in seating.leaving})
-        trial = mover.fork()
-        trial.cordon(opened)
-        if (after := seating.layout.carry_out(trial, seating.leaving)) is None:
-            continue
-        settled = after.uncordon(opened)
-        if pod.key in settled.placements and not settled.preempted:
-            return after, settled
-        known = {one.uid for one in (*members, *ahead)}
-        rivals = [one.uid for one in settled.decisions if one.result == "placed" and one.uid not in known]
-        ahead += [state.pods[uid] for uid in rivals]
-        if not rivals:
-            usable &= ~state.cluster.nodes.mask_of(opened)
-    return None
+class _Search:
+    """Plans, runs the plan on the engine, and learns from each failure."""
+
+    def __init__(self, mover: Mover, layout: Layout, members: list[Pod], max_moves: int) -> None:
+        self._mover, self._layout, self._members, self._max_moves = mover, layout, members, max_moves
+        self.ahead: list[Pod] = []  # the pending pods that took the room
+        self.contested: Mover | None = None  # the first plan whose room went to pods of the same priority
+
+    def run(self) -> Mover | None:
+        layout, state, pod = self._layout, self._mover.sandbox.state, self._members[0]
+        usable = layout.open.copy()
+        for _ in range(_ATTEMPTS):
+            seatings = (
+                _seat(layout, state, self.ahead, self._members, usable, domain, self._max_moves)
+                for domain in _domains(state, pod)
+            )
+            seating = min(filter(None, seatings), key=lambda one: one.layout.moves, default=None)
+            if seating is None or not seating.leaving:
+                return None
+            opened = sorted({layout.pods[index].node for index in seating.leaving})
+            trial = self._mover.fork()
+            trial.cordon(opened)
+            if (after := seating.layout.carry_out(trial, seating.leaving)) is None:
+                continue
+            queue = after.sandbox.state.queue
+            if _may_lose_its_turn(pod) and pod.uid in queue.waiting:
+                queue.put(replace(queue.waiting[pod.uid], tick=queue.next_tick()))
+            after.uncordon(opened)
+            if after.sandbox.state.resident(pod.uid) and not after.settled().preempted:
+                return after
+            known = {one.uid for one in (*self._members, *self.ahead)}
+            rivals = [one for one in forks.waiting_pods(state) if one.uid not in known and one.uid not in queue.waiting]
+            if rivals and not self.ahead and all(one.spec.priority <= pod.spec.priority for one in rivals):
+                self.contested = after
+            self.ahead += rivals
+            if not rivals:
+                usable &= ~state.cluster.nodes.mask_of(opened)
+        return None
 
 
 def _domains(state: State, pod: Pod) -> Iterator[Mask]:

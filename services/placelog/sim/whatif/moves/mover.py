@@ -19,6 +19,7 @@ from placelog.engine import (
     Settled,
     constraints_of,
 )
+from placelog.model.decisions import Decision
 from placelog.model.facts import Upsert
 from placelog.model.pod import Pod
 from placelog.model.selectors import Selector, matches, selector_of
@@ -50,6 +51,7 @@ class Mover:
         self.sandbox, self.check, self._budgets = sandbox, check, budgets
         self.steps: tuple[Step, ...] = ()
         self.cordoned: frozenset[str] = frozenset()
+        self._decisions: tuple[Decision, ...] = ()
 
     def fork(self) -> "Mover":
         twin = copy.copy(self)
@@ -63,12 +65,24 @@ class Mover:
                 forks.cordon(self.sandbox, node)
                 self.cordoned |= {name}
 
-    def uncordon(self, names: Iterable[str]) -> Settled:
+    def uncordon(self, names: Iterable[str]) -> None:
         for name in sorted(self.cordoned.intersection(names)):
             if node := self.sandbox.state.cluster.nodes.get(name):
                 forks.cordon(self.sandbox, node, closed=False)
             self.cordoned -= {name}
-        return self.sandbox.settle(self.check)
+        self._settle()
+
+    def _settle(self) -> Settled:
+        settled = self.sandbox.settle(self.check)
+        self._decisions += tuple(settled.decisions)
+        return settled
+
+    def settled(self) -> Settled:
+        """All that the scheduler has decided since the plan began."""
+        settled = Settled()
+        for decision in self._decisions:
+            settled.add(decision)
+        return settled
 
     @property
     def is_exact(self) -> bool:
@@ -111,7 +125,7 @@ class Mover:
         to, steered_from, exact = choice
         twin.sandbox.tell(Upsert(replace(replacement, nominated_node=to)))  # which stands in for the cordons
         cordoned = twin.cordoned.union(steered_from)
-        settled = twin.sandbox.settle(self.check)
+        settled = twin._settle()
         if settled.placements.get(pod.key) != to or settled.preempted:
             return blocker("no_room", pod, settled.pending.get(pod.key, "a pending pod would take its place"))
         twin.uncordon(twin.cordoned - self.cordoned)
