@@ -4,12 +4,13 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 from msgspec.structs import replace
 
 from placelog.engine import Sandbox, Settled, State
 from placelog.model.facts import Delete, Upsert
-from placelog.model.node import Node
+from placelog.model.node import HOSTNAME_LABEL, Node
 from placelog.model.pod import Pod
 from placelog.sim import devices
 from placelog.sim.whatif import forks
@@ -20,6 +21,7 @@ from placelog.sim.whatif.moves.objections import Autoscaler, Kubectl, blocker, i
 from placelog.sim.whatif.moves.replacing import evict
 
 _OTHER_ORDERS = 16
+_EVICTIONS_IN_OTHER_ORDERS = 1000  # in all; with many pods, chance evens out
 
 
 @dataclass
@@ -124,13 +126,17 @@ def drain(sandbox: Sandbox, nodes: Sequence[Node], by: Kubectl | Autoscaler, bud
         silent = {node.name for node in nodes if is_unreachable(node)}
         message = "its node is unreachable, so no kubelet would confirm that it is gone, and kubectl would wait"
         objections += [blocker("unreachable", pod, message) for pod in pods if pod.node in silent]
-    if objections or _is_clear_cut(first, pods):
+    # An autoscaler keeps the node whether it is blocked in every order or only in some.
+    if objections or (first.blockers and isinstance(by, Autoscaler)) or _is_clear_cut(first, pods):
         first.blockers = objections + first.blockers
         return first
-    for number, order in enumerate(_other_orders(pods)):
+    tries = max(1, min(_OTHER_ORDERS if isinstance(by, Kubectl) else 4, _EVICTIONS_IN_OTHER_ORDERS // len(pods)))
+    for number, order in enumerate(islice(_other_orders(pods), tries)):
         other = _drain_in_order(sandbox, nodes, order, by, budgets, check, at_once=number % 4 != 1, salt=f"/{number}")
         if bool(other.blockers) != bool(first.blockers):
-            first.blockers, first.by_chance = first.blockers or other.blockers, True
+            blockers = first.blockers or other.blockers
+            first.blockers = [replace(one, message=f"in some orders of eviction: {one.message}") for one in blockers]
+            first.by_chance = True
             break
     return first
 
@@ -143,7 +149,7 @@ def _is_clear_cut(found: Drained, pods: list[Pod]) -> bool:
     if len(pods) > 1 and any(pod.spec.affinity or any(rule.hard for rule in pod.spec.spread) for pod in pods):
         return False
     # Each of the others can spoil only the node that it lands on, unless it repels from a whole zone.
-    by_zone = any(term.topology_key != "kubernetes.io/hostname" for pod in pods for term in pod.spec.anti_affinity)
+    by_zone = any(term.topology_key != HOSTNAME_LABEL for pod in pods for term in pod.spec.anti_affinity)
     choices = (one.explanation.feasible for one in found.settled.decisions if one.uid in found.replaced)
     return len(pods) < 2 or (not by_zone and all(count >= len(pods) for count in choices))
 
@@ -154,7 +160,7 @@ def _other_orders(pods: list[Pod]) -> Iterator[list[Pod]]:
         by_size = sorted(pods, key=lambda pod: pod.spec.requests.get(resource, 0))
         yield from (by_size, by_size[::-1])
     chance = random.Random(0)
-    for _ in range(_OTHER_ORDERS - 4):
+    while True:
         yield chance.sample(pods, len(pods))
 
 
