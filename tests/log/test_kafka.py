@@ -109,18 +109,19 @@ async def test_readers_that_share_a_log_each_keep_their_place(kafka, opened):
 
 
 def on_produce(monkeypatch, change):
-    """Passes the brokers' answers to writes through `change`, with their number. Returns the list of them."""
-    send, answers = AIOKafkaClient.send, []
+    """Passes the brokers' answers to writes through `change`, with their number. Returns the writes sent so far."""
+    send, sent = AIOKafkaClient.send, []
 
     async def changed(self, node_id, request, **options):
-        response = await send(self, node_id, request, **options)
-        if isinstance(request, ProduceRequest):
-            answers.append(response)
-            change(response, len(answers))
+        if not isinstance(request, ProduceRequest):
+            return await send(self, node_id, request, **options)
+        sent.append(request)
+        number, response = len(sent), await send(self, node_id, request, **options)
+        change(response, number)
         return response
 
     monkeypatch.setattr(AIOKafkaClient, "send", changed)
-    return answers
+    return sent
 
 
 @pytest.mark.parametrize(("failure", "writes"), [(errors.KafkaConnectionError, 3), (errors.KafkaError, 2)])
@@ -130,9 +131,9 @@ async def test_a_lost_acknowledgement_neither_repeats_nor_swallows_records(kafka
             raise failure
 
     log = await opened(kafka.url)
-    answers = on_produce(monkeypatch, lose_the_first)
+    sent = on_produce(monkeypatch, lose_the_first)
     await asyncio.gather(log.append([b"a"]), log.append([b"b"]), return_exceptions=True)
-    assert len(answers) == writes
+    assert len(sent) == writes
     assert await values_from(log) == [b"a", b"b"]
 
 
@@ -143,13 +144,13 @@ async def test_a_refused_write_says_why_and_is_given_up(kafka, opened, monkeypat
         partitions[0] = (0, code, *partitions[0][2:])
 
     log = await opened(kafka.url)
-    answers = on_produce(monkeypatch, refuse)
+    sent = on_produce(monkeypatch, refuse)
     with monkeypatch.context() as patch, pytest.raises(Unavailable, match=cause):
         patch.setattr(kafka_log, "DEADLINE_S", 3)
         await log.append([b"refused"])
-    tries = len(answers)
+    tries = len(sent)
     await asyncio.sleep(0.3)
-    assert len(answers) == tries
+    assert len(sent) == tries
 
 
 @pytest.mark.parametrize("kept", [["unclean.leader.election.enable"], ["min.insync.replicas"]])
