@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 from sqlalchemy import text
 
+from placelog.ledger.derived.checking import rebuild
 from placelog.ledger.open import open_ledger
 from placelog.query.ledger import LedgerQuestions
 from placelog.query.port import HistoryQuery, PodRef
@@ -59,6 +60,8 @@ async def test_a_reader_gets_the_same_answers_and_views_before_and_after(url, tm
     assert await reader.is_migrated()
     assert await answers(reader) == before
     assert (await reader.prune(1)).rounds == 0
+    await rebuild(reader)
+    rebuilt = await answers(reader)
     await reader.close()
 
     assert before["verified"] and before["history"].rows
@@ -66,3 +69,6 @@ async def test_a_reader_gets_the_same_answers_and_views_before_and_after(url, tm
     total = before["stats"].total
     assert min(total.figures.pods, total.figures.preempted, len(total.causes)) > total.figures.cpu_hours == 0
     assert "`placelog rebuild` fills them in" in before["stats"].notes[-1]
+    filled = rebuilt["stats"].total.figures
+    assert filled.cpu_hours > 0 and replace(filled, cpu_hours=0, gpu_hours=0) == total.figures
+    assert (rebuilt["stats"].notes, rebuilt["views"], rebuilt["search"]) == ([], before["views"], before["search"])

@@ -18,6 +18,7 @@ from placelog.ledger.open import open_ledger
 from placelog.model import facts
 from placelog.model.config import Config
 from placelog.model.gpu import Gpu, GpuShare
+from placelog.model.notes import PodSeen
 from placelog.model.pod import Owner, Pod, PodSpec
 from placelog.model.queues import QUEUE_LABEL, QueueRules
 from placelog.query import words
@@ -26,8 +27,12 @@ from placelog.query.stats import report
 from placelog.query.stats.answers import StatsQuery
 from placelog.runtime.errors import BadInput
 from placelog.runtime.text import iso_time
+from tests.devices.objects import GPU as GPU_CLASS
+from tests.devices.objects import NIC, device_class, resource_slice, wants
+from tests.devices.playing import Devices
 from tests.ledger.records import run_sql
 from tests.replay.recorder import START_MS, Recorder, node, pod
+from tests.support import objects as manifests
 
 HOUR, GPU = 3_600_000, "nvidia.com/gpu"
 QUEUES = Config(queues=(QueueRules("web", ("shop",)), QueueRules("train", ("ml",)), QueueRules("eval", ("ml",))))
@@ -281,6 +286,27 @@ async def test_the_new_views_have_requests_and_null_for_none(run, asked):
     assert [row[:3] for row in new] == [tuple(cell or None for cell in row) for row in old]
     assert all(float(cpu) == run.lives[uid].pod.spec.requests["cpu"] / 1000 for *_, uid, cpu in new)
     assert "" in {cell for row in old for cell in row}
+
+
+async def test_a_resize_or_a_new_queue_changes_nothing_else_in_a_pods_row(tmp_path):
+    """Earlier releases stored nothing then, and their rows must still verify."""
+    ledger = await open_ledger(None, "default", tmp_path, "live")
+    recorder = await Recorder(ledger).start(node("a"), pod("orphan", owner="web", on="a"))
+    before = await ledger.pod("uid-orphan")
+    recorder.change("orphan", owner=None, spec=pod("orphan", cpu=2).spec)
+    recorder.configure(Config(queues=(QueueRules("all", ("*",)),)))
+    await recorder.step()
+    assert await ledger.pod("uid-orphan") == before
+    assert await run_sql(ledger, "SELECT queue, cpu FROM placelog_pod_requests") == [("all", 2)]
+    await ledger.close()
+
+
+def test_devices_count_as_gpus_by_their_class_and_only_once():
+    live = Devices(manifests.node("a"), resource_slice("a", GPU_CLASS, 4), resource_slice("a", NIC, 1))
+    live.add(device_class(GPU_CLASS, extendedResourceName="example.com/gpu"))
+    live.run("trainer", gpus=wants(count=2), nic=wants(NIC))
+    live.settle()
+    assert [note.gpu_milli for note in live.notes if isinstance(note, PodSeen)] == [2000, 2000]
 
 
 async def test_a_shared_gpu_counts_by_its_part(tmp_path):

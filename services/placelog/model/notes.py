@@ -7,13 +7,17 @@ from placelog.model.pod import Pod
 
 
 class PodSeen(Record, frozen=True):
-    """A pod appeared, its labels, requests or queue changed, or it is unbound again. It may already be bound."""
+    """A pod appeared, its labels changed, or it is unbound again. It may already be bound."""
 
     time_ms: int
     pod: Pod
     queue: str = ""
     requests: dict[str, int] = {}  # with the devices of its claims, by class
     gpu_milli: int = 0  # thousandths of a GPU, however it asks for them
+
+
+class PodRecounted(PodSeen, frozen=True):
+    """Only its queue or its requests may have changed. The rest of its row stays, as it did before these were kept."""
 
 
 class PodBound(Record, frozen=True):

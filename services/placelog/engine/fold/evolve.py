@@ -14,6 +14,7 @@ from placelog.model import facts
 from placelog.model.config import Config
 from placelog.model.decisions import Asked, Attempt, Decision, Repeat
 from placelog.model.facts import RESTORE_WAIT_MS, Fact, decode_fact
+from placelog.model.notes import PodRecounted
 from placelog.model.rounds import Round, RoundStart
 
 _MINUTE_MS = 60_000
@@ -147,7 +148,7 @@ def reconfigure(state: State, config: Config) -> None:
     earlier, state.cluster.config = state.cluster.policy, config
     moved = (pod for pod in state.pods.values() if earlier.line(pod) != state.cluster.policy.line(pod))
     for pod in sorted(moved, key=lambda pod: pod.uid):
-        sightings.note_seen(state, pod, state.queue.now_ms)
+        sightings.note_seen(state, pod, state.queue.now_ms, PodRecounted)
     state.disturbed.add("")
     unplaced = [pod for pod in state.pods.values() if not pod.node and pod.uid not in state.held]
     for pod in sorted(unplaced, key=lambda pod: (pod.created_ms, pod.key, pod.uid)):

@@ -9,7 +9,15 @@ from placelog.engine.queue.queue import GANG_PREFIX, NODES, ROOM
 from placelog.engine.state.state import Eviction, State
 from placelog.model.commands import volumes_command_id
 from placelog.model.facts import Outcome
-from placelog.model.notes import CommandSettled, DecisionSettled, PodBound, PodDisrupted, PodGone, PodPreempted
+from placelog.model.notes import (
+    CommandSettled,
+    DecisionSettled,
+    PodBound,
+    PodDisrupted,
+    PodGone,
+    PodPreempted,
+    PodRecounted,
+)
 from placelog.model.pod import Pod
 
 # status.reason of a pod that the kubelet would not admit, besides OutOfcpu and the like.
@@ -29,6 +37,8 @@ def upsert_pod(state: State, pod: Pod, time_ms: int) -> None:
     pod = state.compact(pod)
     if old is None or sightings.is_news(old, pod):
         sightings.note_seen(state, pod, time_ms)
+    elif sightings.counts_otherwise(old, pod):
+        sightings.note_seen(state, pod, time_ms, PodRecounted)
     if pod.disruption != (old.disruption if old else ""):
         state.notes.append(PodDisrupted(time_ms, pod.uid, pod.disruption))
     with assume.Reseating(state, pod.uid):

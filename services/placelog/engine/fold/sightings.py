@@ -12,18 +12,21 @@ _GPU_RESOURCE = re.compile(r".*/gpu|gpu\.intel\.com/(i915|xe)")
 _GPU_CLASS = re.compile(r"deviceclass\.resource\.kubernetes\.io/.*gpu.*")
 
 
-def note_seen(state: State, pod: Pod, time_ms: int) -> None:
+def note_seen(state: State, pod: Pod, time_ms: int, kind: type[PodSeen] = PodSeen) -> None:
     requests = amounts_of(state.cluster, pod)
     del requests["pods"]
     gpu_milli = _gpu_milli(state, pod, requests) if requests.keys() - {"cpu", "memory"} else 0
-    state.notes.append(PodSeen(time_ms, pod, state.cluster.policy.line(pod), requests, gpu_milli))
+    state.notes.append(kind(time_ms, pod, state.cluster.policy.line(pod), requests, gpu_milli))
 
 
 def is_news(old: Pod, pod: Pod) -> bool:
-    """Only an etcd restore unbinds a pod. Its devices and its shares of GPUs are known for sure once it is bound."""
-    given_devices = old.node != pod.node and bool(pod.spec.claim_sources or pod.gpus)
-    resized = old.spec.requests != pod.spec.requests
-    return old.labels != pod.labels or bool(old.node and not pod.node) or resized or given_devices
+    """Only an etcd restore unbinds a pod."""
+    return old.labels != pod.labels or bool(old.node and not pod.node)
+
+
+def counts_otherwise(old: Pod, pod: Pod) -> bool:
+    """Its devices and its shares of GPUs are known for sure once it is bound."""
+    return old.spec.requests != pod.spec.requests or (old.node != pod.node and bool(pod.spec.claim_sources or pod.gpus))
 
 
 def _gpu_milli(state: State, pod: Pod, requests: dict[str, int]) -> int:

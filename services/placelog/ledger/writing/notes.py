@@ -21,6 +21,7 @@ from placelog.model.notes import (
     PodDisrupted,
     PodGone,
     PodPreempted,
+    PodRecounted,
     PodSeen,
 )
 
@@ -28,7 +29,7 @@ _DECISION_ID = re.compile(r"(0|[1-9][0-9]{0,17})-([1-9][0-9]{0,17})")
 _BINDING = ("node", "bound_ms", "bound_by")
 _MARKS = {"preempted_by": "preempted_ms", "disruption": "disrupted_ms"}  # an empty text clears its time too
 _UNCHANGED = dict.fromkeys((*_BINDING, "gone_ms", "gone_reason", *_MARKS, *_MARKS.values()))
-_AS_LAST_SEEN = ("labels", "workload", "node", "queue", "cpu_milli", "memory_bytes", "gpu_milli", "other_requests")
+_COUNTED = ("queue", "cpu_milli", "memory_bytes", "gpu_milli", "other_requests")
 
 
 def parse_decision_id(decision_id: str) -> tuple[int, int] | None:
@@ -46,13 +47,18 @@ def _see(given: Given, on_postgres: bool) -> Executable:
     return insert.on_conflict_do_update(
         index_elements=["uid", "cluster"],
         set_={
-            **{name: new[name] for name in _AS_LAST_SEEN},
+            **{name: new[name] for name in ("labels", "workload", "node", *_COUNTED)},
             "bound_ms": case((same_node, old.bound_ms)),
             "bound_by": case((and_(same_node, old.bound_ms.is_not(None)), old.bound_by), else_=new.bound_by),
             "gone_ms": case((stays_gone, old.gone_ms), else_=new.gone_ms),
             "gone_reason": case((stays_gone, old.gone_reason), else_=new.gone_reason),
         },
     )
+
+
+@bulk(pods)
+def _recount(given: Given, _: bool) -> Executable:
+    return update(pods).where(*matching(pods, given, "uid")).values({name: given[name] for name in _COUNTED})
 
 
 @bulk(pods)
@@ -90,18 +96,32 @@ def _add_changes(given: Given, on_postgres: bool) -> Executable:
     return insert_into(changes, given, on_postgres)
 
 
+def _counted(note: PodSeen) -> dict[str, Any]:
+    others = {escape(name): amount for name, amount in note.requests.items() if name not in ("cpu", "memory")}
+    return {
+        "queue": note.queue,
+        "cpu_milli": note.requests.get("cpu", 0),
+        "memory_bytes": note.requests.get("memory", 0),
+        "gpu_milli": min(note.gpu_milli, 2**62),
+        "other_requests": others or None,
+    }
+
+
 class Notes:
     def __init__(self, notes: Sequence[Note]) -> None:
         # Each wave is applied as sightings, then changes. A sighting that must follow other notes on its pod, which
         # is rare, goes in a later wave.
         self._seen: defaultdict[int, list[dict[str, Any]]] = defaultdict(list)
         self._changed: defaultdict[int, dict[str, dict[str, Any]]] = defaultdict(dict)
+        self._recounted: dict[str, dict[str, Any]] = {}  # since each pod's last sighting
         self._wave: dict[str, int] = {}
         self._settled: dict[tuple[str, str], dict[str, Any]] = {}
         self._node_changes: list[dict[str, Any]] = []
         self._changes: list[dict[str, Any]] = []
         for note in notes:
             match note:
+                case PodRecounted():
+                    self._recounted[note.pod.uid] = {"uid": note.pod.uid, **_counted(note)}
                 case PodSeen():
                     self._pod_seen(note)
                 case PodBound():
@@ -123,6 +143,7 @@ class Notes:
         for wave in sorted({*self._seen, *self._changed}):
             _see.run(session, cluster, self._seen[wave])
             _change.run(session, cluster, list(self._changed[wave].values()))
+        _recount.run(session, cluster, list(self._recounted.values()))
         _add_node_changes.run(session, cluster, self._node_changes)
         _add_changes.run(session, cluster, self._changes)
 
@@ -136,7 +157,7 @@ class Notes:
         """The view is the whole truth: after etcd is restored, a pod that was bound or gone can be pending again."""
         pod = note.pod
         wave = self._wave[pod.uid] = self._wave.get(pod.uid, -1) + 1
-        others = {escape(name): amount for name, amount in note.requests.items() if name not in ("cpu", "memory")}
+        self._recounted.pop(pod.uid, None)
         row = {
             "uid": pod.uid,
             "namespace": pod.namespace,
@@ -150,11 +171,7 @@ class Notes:
             "bound_by": pod.decision_id if pod.node else "",
             "gone_ms": note.time_ms if pod.finished else None,
             "gone_reason": (pod.finish_reason or pod.finished) if pod.finished else "",
-            "queue": note.queue,
-            "cpu_milli": note.requests.get("cpu", 0),
-            "memory_bytes": note.requests.get("memory", 0),
-            "gpu_milli": min(note.gpu_milli, 2**62),
-            "other_requests": others or None,
+            **_counted(note),
         }
         self._seen[wave].append(row)
 
