@@ -27,7 +27,7 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=1, help="of the first cluster; the next ones count up")
     parser.add_argument("--question", choices=QUESTIONS, help="take only the seeds that ask this")
     parser.add_argument("--at-once", type=int, default=16, help="clusters side by side")
-    parser.add_argument("--dumps", type=Path, help="save the objects of each printed trial in DUMPS/SEED")
+    parser.add_argument("--dumps", type=Path, help="save the objects of each trial in DUMPS/SEED")
     options = parser.parse_args()
     if min(options.clusters, options.at_once) < 1 or min([options.seed, *options.seeds]) < 0:
         parser.error("--clusters and --at-once must be at least 1, and seeds at least 0")
@@ -51,8 +51,8 @@ def main() -> int:
             counts.update({f"{trial.kind}: {name}": count for name, count in trial.counts.items()})
             if options.seeds or trial.answer["ok"] != trial.worked:
                 print(trial, flush=True)
-                if options.dumps:
-                    trial.save(options.dumps / str(seed))
+            if options.dumps:
+                trial.save(options.dumps / str(seed))
             if done % 10 == 0:
                 print(f"{done} of {len(seeds)} clusters", file=sys.stderr)
 

@@ -14,7 +14,8 @@ from tests.whatif_differential.model import Layout, Movable, fewest_moves, read_
 # Nothing more will happen after this long without a change: kubectl drain retries after 5 s, and placelog within 10 s.
 STUCK_S = 12
 MOST_MOVES = 3  # of the search that checks make-room
-_NUDGE_S = 3
+_POD_OWNERS = ("ReplicaSet", "StatefulSet", "DaemonSet", "Job")
+_SKIP_TIMERS_S = 3
 _START_S = 60  # for a first line from kubectl, on a busy machine
 _JOB_BACKOFF_S = 10  # doubled for each further failure
 
@@ -104,7 +105,7 @@ class _Doing:
     def __init__(self, plane, watched, trial):
         self.plane, self.watched, self.trial = plane, watched, trial
         self.pods_before = {pod["metadata"]["uid"]: pod for pod in watched.of("Pod")}
-        self._nudged_at = None
+        self._skipped_at = None
 
     def drain(self, question):
         nodes = question["nodes"]
@@ -181,8 +182,8 @@ class _Doing:
                 faults = lacking() + (["the commands did not end"] if status is None else [])
                 if (lines := {*output().splitlines(), status} - {None}) != printed:
                     printed, printed_at = lines, time.monotonic()
-                if faults and watched.still_for() > _NUDGE_S:
-                    self._end_quota_backoff()
+                if faults and watched.still_for() > _SKIP_TIMERS_S:
+                    self._skip_timers()
                 if not faults or min(watched.still_for(), time.monotonic() - printed_at) > self._patience():
                     since = watched.changed_at
                     if plane.stays_still(watched) and since == watched.changed_at and process.poll() == status:
@@ -192,13 +193,20 @@ class _Doing:
             self.trial.output += output()
             self.trial.faults = faults
 
-    def _end_quota_backoff(self):
-        """A controller that a quota refused may not try again for minutes, unless its object changes."""
-        pods = self.watched.of("Pod")
-        if self.watched.of("ResourceQuota") and pods != self._nudged_at:
-            self._nudged_at = pods
-            for owner in self.watched.of("ReplicaSet", "StatefulSet", "DaemonSet", "Job"):
-                self.plane.kube.patch(owner, {"metadata": {"annotations": {"example.com/retry": str(time.time())}}})
+    def _skip_timers(self):
+        """Bring forward what controllers would do by themselves within minutes."""
+        kube, pods = self.plane.kube, self.watched.of("Pod")
+        if pods == self._skipped_at:
+            return
+        self._skipped_at = pods
+        # One that a quota refused backs off, unless its object changes.
+        for owner in self.watched.of(*_POD_OWNERS) if self.watched.of("ResourceQuota") else ():
+            kube.patch(owner, {"metadata": {"annotations": {"example.com/retry": str(time.time())}}})
+        # For two minutes, a budget may take a StatefulSet's new pod for the evicted one of the same name.
+        replaced = {_name(pod) for pod in pods if pod["metadata"]["uid"] not in self.pods_before}
+        for budget in self.watched.of("PodDisruptionBudget"):
+            if stale := replaced.intersection(budget["status"].get("disruptedPods", ())):
+                kube.patch(budget, {"status": {"disruptedPods": dict.fromkeys(stale)}}, subresource="status")
 
     def _patience(self):
         failures = Counter(app_of(pod) for pod in self._removed_pods() if _owner(pod) == "Job")
