@@ -305,8 +305,7 @@ def test_devices_count_as_gpus_by_their_class_and_only_once():
     live = Devices(manifests.node("a"), resource_slice("a", GPU_CLASS, 4), resource_slice("a", NIC, 1))
     live.add(device_class(GPU_CLASS, extendedResourceName="example.com/gpu"))
     live.run("trainer", gpus=wants(count=2), nic=wants(NIC))
-    live.settle()
-    assert [note.gpu_milli for note in live.notes if isinstance(note, PodSeen)] == [2000, 2000]
+    assert [note.gpu_milli for note in live.notes + live.state.notes if isinstance(note, PodSeen)] == [2000, 2000]
 
 
 async def test_a_shared_gpu_counts_by_its_part(tmp_path):
