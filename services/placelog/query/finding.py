@@ -41,7 +41,8 @@ async def find(ledger: Reader, ref: PodRef, visible: Visible) -> Found:
     else:
         raise BadInput("name a pod as NAMESPACE/NAME, or give its uid or a decision's id")
     if pod is None or not sees(visible, pod.namespace) or not _is(ref, pod):
-        raise NotFound(f"{_described(ref)} is not on record")
+        bare = ref.name and not (ref.namespace or ref.uid or ref.decision)
+        raise NotFound(f"{_described(ref)} is not on record" + (" (nor in another namespace)" if bare else ""))
     latest = next(iter(await ledger.decisions_of(pod.uid, 1, notices=False)), None)
     return Found(pod, asked or latest, latest)
 
@@ -59,7 +60,7 @@ def _is(ref: PodRef, pod: PodEntry) -> bool:
 
 
 def _described(ref: PodRef) -> str:
-    pod = "pod " + f"{ref.namespace}/{ref.name}".removeprefix("/") if ref.name else "a pod"
+    pod = f"pod {ref.namespace or 'default'}/{ref.name}" if ref.name else "a pod"
     pod += f" with uid {ref.uid}" if ref.uid else ""
     if not ref.decision:
         return pod
