@@ -71,6 +71,7 @@ def test_every_way_of_asking_rolls_alike(files, before, change, rules, placed, c
     simulated = files.simulate(cluster, [after])
     notes = "\n".join(simulated.cluster.notes)
     assert (cause in notes, "is stuck" in notes, bool(simulated.pending)) == (True, bool(cause), bool(cause))
+    assert simulated.pending.keys().isdisjoint(simulated.settled.placements)
     new = [one for one in simulated.cluster.pods if one.spec.images == ("app:2",)]
     assert sum(one.key in simulated.settled.placements for one in new) == placed
 

@@ -136,10 +136,13 @@ def settle(cluster: Cluster, sandbox: Sandbox) -> tuple[Simulation, State]:
     pods = [pod for rollout in release.rollouts for pod in (*rollout.old, *rollout.current) if pod.uid in added]
     remade = {pod.key for pod in cluster.release.of("Pod")}
     refused = {key: why for key, why in cluster.refused.items() if key not in remade}
+    # A StatefulSet's old pod that this run placed, or failed to, is listed once.
+    refused |= {pod.key: why for pod, why in world.refused if pod.key not in settled.placements}
+    refused = {key: why for key, why in refused.items() if key not in settled.pending}
     cluster = replace(
         cluster,
         views=[*(view for view in cluster.views if view.uid not in gone), *pods],
-        refused=refused | {pod.key: why for pod, why in world.refused},
+        refused=refused,
         notes=cluster.notes + world.notes,
         unread=cluster.unread + world.unread,
     )

@@ -90,7 +90,8 @@ class Release:
         """With the reason."""
         found = [due for rollout in self.rollouts for due in rollout.due.values()]
         for rollout in self.rollouts:
-            found += [(pod, f"not created, as the rollout of {rollout.name} is stuck") for pod in rollout.held]
+            names, why = {pod.name for pod in rollout.old}, f"as the rollout of {rollout.name} is stuck"
+            found += [(pod, f"not {'replaced' if pod.name in names else 'created'}, {why}") for pod in rollout.held]
         return found
 
     def pods(self) -> list[Pod]:
