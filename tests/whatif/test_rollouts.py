@@ -230,6 +230,13 @@ def test_simulate_rolls_only_what_runs(files):
     assert "Not rolled out" in files.simulate(cluster, [web(1)], each=True).cluster.notes[0]
 
 
+def test_simulate_passes_over_no_changed_job_or_replica_set(files):
+    for kind, said in (("Job", "replaces 1 present pod at once"), ("ReplicaSet", "would keep the old template")):
+        dumped = owned(pod("web-x", cpu=1, node="n0", labels={"app": "web"}), kind, "web")
+        simulated = files.simulate([*NODES, dumped], [web(1, kind, cpu="5")])
+        assert said in simulated.cluster.notes[0] and bool(simulated.pending) == (kind == "Job")
+
+
 @pytest.mark.parametrize(
     ("spec", "fault"),
     [

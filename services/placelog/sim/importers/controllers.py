@@ -71,8 +71,8 @@ class Controllers:
         }.get(workload.kind, self._replica_set)
         return list(expand(workload))
 
-    def has_pods(self, workload: Manifest) -> bool:
-        return any(map(self._active, (workload, *self._children(workload, "ReplicaSet"))))
+    def active_pods(self, workload: Manifest) -> list[Manifest]:
+        return [pod for owner in (workload, *self._children(workload, "ReplicaSet")) for pod in self._active(owner)]
 
     def _children(self, workload: Manifest, kind: str) -> list[Manifest]:
         return [item for item in self._owned[workload.namespace, workload.kind, workload.name] if item.kind == kind]

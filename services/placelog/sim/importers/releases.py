@@ -6,11 +6,10 @@ from typing import cast
 from placelog.engine import State
 from placelog.inputs.text import STDIN, source_name
 from placelog.model.pod import Pod
-from placelog.sim.importers.controllers import Controllers
+from placelog.sim.importers.controllers import WORKLOADS, Controllers
 from placelog.sim.importers.custom.owners import present, stands_for
 from placelog.sim.importers.files import Inventory
 from placelog.sim.importers.manifest import Manifest
-from placelog.sim.rollouts.strategy import ROLLED_OUT
 from placelog.sim.rollouts.templates import is_resized
 
 
@@ -25,7 +24,13 @@ def releases_in(inventory: Inventory) -> list[Manifest]:
     recorded = {(pod.namespace, pod.workload) for pod in views if isinstance(pod, Pod)}
 
     def is_release(item: Manifest) -> bool:
-        has_pods = controllers.has_pods(item) or (item.namespace, f"{item.kind}/{item.name}") in recorded
+        pods = controllers.active_pods(item)
+        has_pods = bool(pods) or (item.namespace, f"{item.kind}/{item.name}") in recorded
+        if item.kind == "Job":  # it is made again only if it has changed
+            if item.stored or stands_for(item) or not has_pods:
+                return False
+            if pods and not is_resized(State("offline"), item, cast(Pod, pods[-1].view())):
+                return False
         if first := inventory.first.get((item.kind, item.key)):
             runs = has_pods or first.stored or first.at.source.name in clusters - {item.at.source.name}
             return runs and first.at["spec"].value != item.at["spec"].value
@@ -35,7 +40,8 @@ def releases_in(inventory: Inventory) -> list[Manifest]:
         templates = sets.get((item.namespace, item.name)) if item.kind == "Deployment" else None
         return has_pods and templates is not None and item.spec["template"]["spec"] not in templates
 
-    return [*filter(is_release, inventory.of(*ROLLED_OUT)), *_of_operators(inventory)]
+    workloads = (item for item in inventory.of(*WORKLOADS) if item.kind != "ReplicaSet" or not item.owner)
+    return [*filter(is_release, workloads), *_of_operators(inventory)]
 
 
 def _of_operators(inventory: Inventory) -> list[Manifest]:
