@@ -250,7 +250,10 @@ def load_ceiling_daemon(ran):
     assert (ran.json["placements"], ran.json["pending"]) == ({"default/logs-n1": "n1"}, {})
 
 
-@pytest.mark.parametrize("name", sorted(CHECKS))
+# The one that needs a record has a test of its own above.
+@pytest.mark.parametrize(
+    "name", sorted({path.parent.name for path in HERE.glob("*/case.json")} - {"why-drop-arch-or-os"})
+)
 def test_the_right_answer(name, monkeypatch):
     monkeypatch.chdir(HERE / name)
     CHECKS[name](run(*json.loads(Path("case.json").read_text())["args"]))

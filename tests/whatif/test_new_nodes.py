@@ -124,6 +124,21 @@ def test_a_drivers_labels_follow_the_zone_or_belong_to_one_node(listed, file):
     assert labels("n1", **{"d/zone": "mine"})["d/zone"] == "mine"
 
 
+def test_a_label_that_volumes_use_is_judged_whatever_its_name(file):
+    needs = [
+        {"key": key, "operator": "In", "values": [value]}
+        for key, value in (("owner", "n1"), ("site", "a"), ("disk", "ssd"))
+    ]
+    volume = custom(
+        "v1", "PersistentVolume", {"nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": needs}]}}}
+    )
+    nodes = [node(name, labels={"owner": name, "site": "a", "disk": "ssd", ZONE_LABEL: "a"}) for name in ("n1", "n2")]
+    state = from_files([file(*nodes, volume)]).state
+    made = mould(state, "n1", **{ZONE_LABEL: "b"}).node("new").labels
+    assert (made["owner"], made["site"], made["disk"]) == ("new", "b", "ssd")
+    assert "disk" not in mould(state).node("new").labels
+
+
 def test_a_local_volume_stays_on_its_node_and_a_new_node_has_room_for_another(file):
     here = {"matchExpressions": [{"key": "lvm/node", "operator": "In", "values": ["a"]}]}
     request = {

@@ -3,8 +3,8 @@
 import re
 from collections import Counter
 
-_START = re.compile(r"^==== START (logs for container \S+ of pod \S+) ====$", re.MULTILINE)
-_LAST_LINE = re.compile(r"^Cluster info dumped to standard output$", re.MULTILINE)
+_START = re.compile(r"^==== START (logs for container \S+ of pod \S+) ==== *$", re.MULTILINE)
+_LAST_LINE = re.compile(r"^Cluster info dumped to standard output *$", re.MULTILINE)
 _USUAL_NAMESPACES = 4  # every cluster has default, kube-system, kube-public and kube-node-lease
 
 

@@ -1,6 +1,7 @@
 """Keeps a scenario's stand-ins and replica counts in step with its operators' objects and autoscalers."""
 
 from collections.abc import Callable
+from operator import is_
 
 from placelog.inputs.documents import Cursor
 from placelog.sim.importers.controllers import WORKLOADS
@@ -19,6 +20,7 @@ class Operators:
         self._made: set[tuple[str, str]] = set()
         self._notes: dict[str, None] = {}
         self._passed_over = ""
+        self._inputs: list[object] = []  # as they were at the last pass
 
     @property
     def notes(self) -> list[str]:
@@ -43,6 +45,10 @@ class Operators:
         objects = self._objects
         if not objects.custom and not self._made:
             return
+        inputs = [*objects.custom.values(), *objects.of(*WORKLOADS)]
+        if len(inputs) == len(self._inputs) and all(map(is_, inputs, self._inputs)):
+            return
+        self._inputs = inputs
         found = stand_ins(objects)
         for key in sorted(found.superseded):
             objects.remove(objects.objects[key])

@@ -60,34 +60,36 @@ class Mould:
         model = max(models, key=lambda node: drivers_of(cluster, node), default=None)
         labels, self._own_labels = topology_for(cluster, group.template, model)
         self.template = replace(group.template, labels=labels)
-        self._csi_node = cluster.objects.get(CSINode, model.name) if model else None
-        self._capacities = [
-            view
-            for view in (cluster.objects.everywhere(CSIStorageCapacity) if model else ())
-            if model and view.topology and matches(view.topology, model.labels)
-            if any(need.key in self._own_labels for need in view.topology)
-        ]
-        node, copied, static = self.node(next(self.free_names(cluster))), [], []
-        if group.daemons is None and model:
-            copied = daemons.copied(cluster, model, node)
-            static = daemons.static(cluster, models, node, is_named=named is not None)
-        self.daemons = (
-            (*daemons.of_templates(state, node), *copied, *static) if group.daemons is None else group.daemons
-        )
-        self.notes = []
-        lacking = state.feed.lacks("DaemonSet") if group.daemons is None else ""
-        if model and (lacking or any(pod.is_tied_to_node for pod in copied)):
-            cause = (
-                f"The record holds no DaemonSets, as {lacking}"
-                if lacking
-                else "Some DaemonSets are known only by their pods"
-            )
-            self.notes.append(f"{cause}, so new nodes of {group.name} run those of {model.name}, and may run more")
-        lent = ["static pods"] * bool(static) + ["volume limits"] * bool(self._csi_node and self._csi_node.limits)
-        if model and lent and not named:
-            self.notes.append(
-                f"New nodes of {group.name} get the {' and '.join(lent)} of {model.name}, the most similar node"
-            )
+        self._csi_node: CSINode | None = None
+        self._capacities: list[CSIStorageCapacity] = []
+        self.notes: list[str] = []
+        self.daemons = self._daemons(state, models, model) if group.daemons is None else group.daemons
+        if model is None:
+            return
+        self._csi_node = cluster.objects.get(CSINode, model.name)
+        for view in cluster.objects.everywhere(CSIStorageCapacity):
+            if any(need.key in self._own_labels for need in view.topology or ()) and matches(
+                view.topology, model.labels
+            ):
+                self._capacities.append(view)
+        lent = ["static pods"] * any(pod.is_static for pod in self.daemons)
+        lent += ["volume limits"] * bool(self._csi_node and self._csi_node.limits)
+        if lent and not named:
+            what = " and ".join(lent)
+            self.notes.append(f"New nodes of {group.name} get the {what} of {model.name}, the most similar node")
+
+    def _daemons(self, state: State, models: list[Node], model: Node | None) -> tuple[Pod, ...]:
+        cluster, node = state.cluster, self.node(next(self.free_names(state.cluster)))
+        known = tuple(daemons.of_templates(state, node))
+        if model is None:
+            return known
+        copied = daemons.copied(cluster, model, node)
+        instead = f"so new nodes of {self.group.name} run those of {model.name}, and may run more"
+        if lacking := state.feed.lacks("DaemonSet"):
+            self.notes.append(f"The record holds no DaemonSets, as {lacking}, {instead}")
+        elif any(pod.is_tied_to_node for pod in copied):
+            self.notes.append(f"Some DaemonSets are known only by their pods, {instead}")
+        return (*known, *copied, *daemons.static(cluster, models, node, is_named=model.name == self.group.like))
 
     def room(self, resource: str) -> int:
         """What an empty node has left once its daemons run."""

@@ -49,6 +49,7 @@ def present(workloads: Iterable[Manifest], pods: Iterable[_AnyPod]) -> dict[tupl
     sets = defaultdict(list)
     for workload in filter(stands_for, workloads):
         sets[workload.namespace, stands_for(workload)].append(workload)
+    longest_first = {id(among): sorted(among, key=lambda one: -len(one.name)) for among in sets.values()}
     found: dict[tuple[str, str], list[_AnyPod]] = defaultdict(list)
     for pod in pods if sets else ():
         owner, labels = _owner_and_labels(pod)
@@ -57,7 +58,7 @@ def present(workloads: Iterable[Manifest], pods: Iterable[_AnyPod]) -> dict[tupl
             # Without the operator's labels or names, a pod counts toward the first set that lacks one.
             ways = (
                 (one for one in among if _is_labelled(labels, one)),
-                (one for one in sorted(among, key=lambda one: -len(one.name)) if pod.name.startswith(one.name)),
+                (one for one in longest_first[id(among)] if pod.name.startswith(one.name)),
                 (one for one in among if len(found[one.kind, one.key]) < one.spec.get("parallelism", 1)),
             )
             chosen = next((one for way in ways for one in way), among[-1])

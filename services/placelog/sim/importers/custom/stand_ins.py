@@ -28,6 +28,8 @@ _STATES = ("status.state.phase", "status.applicationState.state", "status.jobDep
 
 def expand(inventory: Inventory) -> None:
     """Call it once all the files are read, as objects refer to each other."""
+    if not inventory.custom:
+        return
     found = stand_ins(inventory)
     # Pods arrive in the order of the files.
     order = {key: (position, 1) for position, key in enumerate(inventory.objects)}
@@ -65,7 +67,7 @@ class _Expansion:
         self._is_dump = any(pod.stored for pod in self._pods)
         self._children: dict[tuple[str, str], list[Manifest | Custom]] = defaultdict(list)
         everything: list[Manifest | Custom] = [*self._pods, *self._workloads.values(), *self._customs]
-        for child in everything if self._customs else ():
+        for child in everything:
             for owner in child.at["metadata"]["ownerReferences"]:
                 self._children[str(owner["kind"].value), f"{child.namespace}/{owner['name'].value}"].append(child)
         self._gone: set[int] = set()
