@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 
 from tests.whatif_differential.cases import URGENT, WANTED, random_case, size_of, template_of
 from tests.whatif_differential.cluster import KINDS, app_of, condition, is_running, node_of
@@ -254,7 +255,7 @@ class _Doing:
 
 
 def _search(watched):
-    """Moves that a drain without flags would make, and after which the wanted pod fits."""
+    """Moves that a drain without flags would make, and after which the wanted pod fits; best, whoever goes first."""
     layout, movable, allowance = Layout(map(read_node, watched.of("Node"))), [], Counter()
     defaults = next((each["spec"]["limits"][0]["defaultRequest"] for each in watched.of("LimitRange")), {})
     for pod in filter(node_of, watched.of("Pod")):
@@ -271,7 +272,9 @@ def _search(watched):
             if len(budgets) < 2 and all(_lets_go(budget, pod) for budget in budgets):
                 movable.append(Movable(_name(pod), node_of(pod), read_pod(pod), read_pod(template, defaults)))
     movable.sort(key=lambda one: (one.pod.app, one.node))
-    return fewest_moves(layout, read_pod(watched.pods(WANTED)[0]), movable, allowance, MOST_MOVES)
+    search = partial(fewest_moves, layout, read_pod(watched.pods(WANTED)[0]), movable, allowance, MOST_MOVES)
+    rivals = [read_pod(pod) for pod in watched.of("Pod") if not node_of(pod) and app_of(pod) != WANTED]
+    return (rivals and search(rivals)) or search()
 
 
 def _lets_go(budget, pod):

@@ -134,12 +134,23 @@ class Movable(NamedTuple):
     replacement: Pod
 
 
-def fewest_moves(layout, wanted, movable, allowance, most):
+def fewest_moves(layout, wanted, movable, allowance, most, rivals=()):
     """Try every sequence of up to `most` moves, each to any node that takes the replacement at that point.
 
-    Returns the first after which `wanted` fits, as pairs of a Movable and its new node, or None. `allowance` is how
-    many pods of each app may move.
+    Returns the first after which `wanted` fits, wherever its `rivals` go before it, as pairs of a Movable and its new
+    node; or None. `allowance` is how many pods of each app may move.
     """
+
+    def starts(ahead):
+        if not ahead or not (places := layout.places(ahead[0])):
+            return starts(ahead[1:]) if ahead else layout.places(wanted)
+        for name in places:
+            layout.on[name].append(ahead[0])
+            still = starts(ahead[1:])
+            layout.on[name].remove(ahead[0])
+            if not still:
+                return False
+        return True
 
     def search(done, left, seen):
         tried = set()
@@ -159,7 +170,7 @@ def fewest_moves(layout, wanted, movable, allowance, most):
                     continue
                 seen.add(state)
                 layout.on[to].append(one.replacement)
-                found = search(moves, left - 1, seen) if left > 1 else layout.places(wanted) and moves
+                found = search(moves, left - 1, seen) if left > 1 else starts(()) and starts(rivals) and moves
                 layout.on[to].remove(one.replacement)
                 if found:
                     layout.on[one.node].append(one.pod)
