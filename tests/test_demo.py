@@ -33,11 +33,15 @@ def kept(tmp_path_factory):
 
 def test_the_tour(kept):
     _, shown = kept
-    assert list(shown) == ["history", "why shop/db-0", "why ml/trainer", "replay --verify"]
-    assert shown["history"].count(" bound ") == 4
+    whys = [f"why {pod}" for pod in ("shop/db-0", "ml/trainer", "vision/train-0", "speech/tune-0")]
+    assert list(shown) == ["history", *whys, "queues", "replay --verify"]
+    assert shown["history"].count(" bound ") == 7
+    assert shown["why vision/train-0"].count("Device for train-0/gpus: gpu.example.com/gpu-") == 2
+    assert "1 of the 2 pods it needs fit" in shown["why speech/tune-0"]
+    assert re.search(r"vision .*/gpu +4 +- +6 +2\n.*speech +1 +gang speech/tune +2", shown["queues"], re.DOTALL)
     assert "node-2 scored best" in shown["why shop/db-0"]
     assert "if it tolerates spot=yes:NoSchedule" in shown["why ml/trainer"]
-    assert re.search("Verified 5 decisions .* 0 mismatches", shown["replay --verify"])
+    assert re.search("Verified 10 decisions .* 0 mismatches", shown["replay --verify"])
 
 
 def test_the_commands_print_the_same_from_the_kept_record(kept):

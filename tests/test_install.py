@@ -35,7 +35,7 @@ def test_an_installed_copy_runs_the_demo(source, tmp_path):
     run(*uv, "pip", "install", "--python", venv, *locked, requirement, cwd=tmp_path)
 
     output = run(venv / "bin" / "placelog", "demo", cwd=tmp_path)
-    assert "Verified 5 decisions" in output
+    assert "Verified 10 decisions" in output
 
     # Importing the server shows that what `--serve` needs is declared too.
     where = "import placelog.api.server; print(*placelog.__path__)"

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from placelog.cli.ask import why_text
 from placelog.cli.ask.history import print_history
+from placelog.cli.ask.queues import print_queues
 from placelog.cli.options import DEFAULT_CLUSTER, Storage
 from placelog.cli.output import print_line
 from placelog.cli.record import replay_text
 from placelog.cli.run.pipeline import ALL_ROLES, Pipeline, open_stores, until_signalled
 from placelog.ledger.sql import SqlLedger
-from placelog.model.config import Config
 from placelog.query.ledger import LedgerQuestions
-from placelog.query.port import HistoryQuery, PodRef, Questions
+from placelog.query.port import FactQuery, HistoryQuery, PodRef, Questions
 from placelog.replay.span import Wanted, rounds_within
 from placelog.replay.verify import verify
 from placelog.runtime.clock import wall_ms
@@ -33,8 +33,8 @@ _INTERRUPTED = 130
 async def run_demo(directory: Path, kept: bool, port: int | None) -> int:
     """Returns the exit status. With a port, it goes on serving after the tour, until a signal."""
     status = _INTERRUPTED
-    cluster = SimulatedCluster(wall_ms)
-    for manifest in (*showcase.namespaces(), *showcase.nodes()):
+    cluster = SimulatedCluster(wall_ms, pod_groups=True)
+    for manifest in (*showcase.namespaces(), *showcase.nodes(), *showcase.gpu_pool()):
         cluster.apply(manifest)
 
     async def present(ledger: SqlLedger) -> None:
@@ -54,8 +54,7 @@ async def run_demo(directory: Path, kept: bool, port: int | None) -> int:
     async def run() -> None:
         async with AsyncExitStack() as stack:
             log, ledger = await open_stores(stack, Storage(None, None, DEFAULT_CLUSTER, directory), "live")
-            config = Config()
-            pipeline = Pipeline(cluster, log, ledger, DEFAULT_CLUSTER, "demo", lambda: config, None)
+            pipeline = Pipeline(cluster, log, ledger, DEFAULT_CLUSTER, "demo", lambda: showcase.CONFIG, None)
             await first_to_end(present(ledger), pipeline.run(ALL_ROLES), cluster.run_kubelet())
 
     await first_to_end(run(), until_signalled())
@@ -63,29 +62,36 @@ async def run_demo(directory: Path, kept: bool, port: int | None) -> int:
 
 
 async def _tour(cluster: SimulatedCluster, ledger: SqlLedger) -> bool:
-    questions, pods = LedgerQuestions(ledger), showcase.pods()
-    print_line(f"Scheduling {len(pods)} pods on a simulated cluster of {len(showcase.nodes())} nodes, with SQLite.")
-    for pod in pods:
-        await _decided(questions, cluster.apply(pod)["metadata"]["uid"])
+    questions, nodes = LedgerQuestions(ledger), len(cluster.objects("Node"))
+    print_line(f"Scheduling pods and gangs on a simulated cluster of {nodes} nodes, with SQLite.")
+    for job in (*([pod] for pod in showcase.pods()), *showcase.gangs()):
+        await _submit(cluster, questions, job)
 
     _heading("history")
     print_history((await questions.history(HistoryQuery())).rows)
-    for namespace, name in (showcase.PLACED_POD, showcase.PENDING_POD):
+    for namespace, name in (showcase.PLACED_POD, showcase.PENDING_POD, showcase.PLACED_MEMBER, showcase.WAITING_MEMBER):
         _heading(f"why {namespace}/{name}")
         ref = PodRef(namespace=namespace, name=name)
         answer = await questions.why(ref)
         why_text.print_why(answer, None if answer.bound_to else await questions.remedies(ref))
+    _heading("queues")
+    print_queues(await questions.queues(), named=False)
     _heading("replay --verify")
     result = await verify(ledger, *await rounds_within(ledger, Wanted()))
     replay_text.print_verification(result)
     return result.passed
 
 
-async def _decided(questions: Questions, uid: str) -> None:
+async def _submit(cluster: SimulatedCluster, questions: Questions, job: list[showcase.Manifest]) -> None:
+    """Each kind has a watch of its own, so the pods wait until the objects that they name are on record."""
     try:
         async with asyncio.timeout(_PATIENCE_S):
-            while not (await questions.history(HistoryQuery(uid=uid, outcomes=("bound", "pending")))).rows:
-                await asyncio.sleep(_POLL_S)
+            for uid in [cluster.apply(one)["metadata"]["uid"] for one in job if one["kind"] != "Pod"]:
+                while not (await questions.facts(FactQuery(uid=uid))).facts:
+                    await asyncio.sleep(_POLL_S)
+            for uid in [cluster.apply(one)["metadata"]["uid"] for one in job if one["kind"] == "Pod"]:
+                while not (await questions.history(HistoryQuery(uid=uid, outcomes=("bound", "pending")))).rows:
+                    await asyncio.sleep(_POLL_S)
     except TimeoutError:
         raise PlacelogError(f"a pod of the demo had no outcome after {_PATIENCE_S} s") from None
 
