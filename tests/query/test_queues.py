@@ -209,3 +209,13 @@ async def test_any_waiting_pod_of_a_random_pool_can_be_explained(seed):
                     stands.only_waits and any(one.limit_of and one.needed > one.total for one in stands.shortages)
                 )
         assert dump_state(pool.state) == before
+
+
+def test_pending_passes_over_pods_and_knows_a_mistyped_namespace(run):
+    whole, rest = (json.loads(run(f"pending -n vault -o json --offset {offset}"))["groups"][0] for offset in (0, 2))
+    assert [one["pod"] for one in rest["pods"]] == [whole["pods"][2]["pod"]]
+    assert run("pending -n Valt").startswith("Namespace Valt is not on record. Did you mean vault")
+
+
+async def test_a_hidden_namespace_is_not_suggested(questions):
+    assert (await questions.pending("valt", ["valt", "shop"])).note == "Namespace valt is not on record."

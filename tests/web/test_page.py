@@ -8,7 +8,10 @@ from playwright.sync_api import expect
 from placelog.decider import progress
 from placelog.sim import showcase
 from tests.support.objects import node, pod
+from tests.support.servers import wait_for
+from tests.web.looking import button, region, rows, tab_to
 from tests.web.serving import OneTenant, site_of
+from tests.web.week import replica
 
 MARKUP = "<img src=x><b id=injected>&amp;</b>"
 
@@ -23,20 +26,8 @@ def site(tmp_path_factory):
         yield site
 
 
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
 def decisions(page):
-    return page.get_by_role("table", name="Decisions").locator("tbody tr")
-
-
-def tab_to(page, target):
-    for _ in range(60):
-        page.keyboard.press("Tab")
-        if target.evaluate("element => element === document.activeElement"):
-            return
-    raise AssertionError(f"Tab never reaches {target}")
+    return rows(page, "Decisions")
 
 
 def test_decisions_arrive_live_and_can_be_paused(page, site):
@@ -79,6 +70,8 @@ def test_a_placed_pod_is_explained_by_keyboard(page, site):
     expect(decisions(page).first).to_be_visible()
     page.keyboard.press("/")
     page.keyboard.type("shop/db-0\n")
+    tab_to(page, page.get_by_role("link", name="shop/db-0"))
+    page.keyboard.press("Enter")
     expect(page).to_have_title("db-0 · placelog")
     expect(region(page, "Summary")).to_contain_text(answer.message)
     bars = page.get_by_role("list", name="Total scores").get_by_role("listitem")
@@ -99,6 +92,25 @@ def test_a_placed_pod_is_explained_by_keyboard(page, site):
     page.keyboard.press("Enter")
     expect(verdicts).to_have_count(6)
     expect(verdicts.first).to_contain_text(f"{answer.node}chosen")
+    page.get_by_label("Node", exact=True).fill("node-4")
+    button(page, "Check node").click()
+    expect(verdicts).to_contain_text("prefers disk=ssd")
+
+
+def test_a_search_takes_any_part_of_a_name_in_any_case(page):
+    page.failures = [404]
+    page.goto("/")
+    box = page.get_by_role("search").get_by_role("textbox")
+    for typed, found in [("db", "shop/db-0"), ("Trainer", "ml/trainer"), ("web-1", "shop/web-1")]:
+        box.fill(typed)
+        box.press("Enter")
+        expect(rows(page, "Matching pods").locator("td:first-child a")).to_have_text([found])
+        expect(box).to_have_value(typed)
+    page.goto("#/pod?namespace=ml&name=web")
+    region(page, "Workloads").get_by_role("link", name="shop/Deployment/web").click()
+    expect(region(page, "Where it runs")).to_contain_text("3 of 3 pods")
+    page.goto("#/decisions?search=TRAIN")
+    expect(decisions(page)).to_contain_text(["ml/trainer"])
 
 
 def test_pending_pods_lead_to_remedies(page):
@@ -106,6 +118,8 @@ def test_pending_pods_lead_to_remedies(page):
     expect(page.get_by_role("heading", level=2)).to_contain_text("Insufficient cpu, Insufficient memory")
     page.get_by_role("link", name="ml/trainer").click()
     expect(region(page, "What would make it fit")).to_contain_text("if it tolerates spot=yes:NoSchedule")
+    expect(region(page, "Summary").locator("p").nth(1)).to_have_text(re.compile("^0/6 .* Insufficient cpu.$"))
+    expect(page.get_by_text("no new claims to deallocate")).to_be_hidden()
     expect(region(page, "Ruled out").locator("tbody tr").first).to_have_text("5Insufficient cpuNodeResourcesFit")
     page.goto("#/pending?namespace=shop")
     expect(page.get_by_text("No pod is pending")).to_be_visible()
@@ -142,13 +156,13 @@ def test_a_replay_compares_a_pasted_config(page):
     page.get_by_role("button", name="Compare").click()
     expect(page.get_by_role("alert")).to_contain_text("Tightest")
     page.get_by_role("button", name="Use an example").click()
-    with page.expect_response("**/replay/compare") as answered:
+    with page.expect_response("**/replay/compare?*") as answered:
         page.get_by_role("button", name="Compare").click()
     was, would = (answered.value.json()[side]["at_end"]["packing"]["cpu"] for side in ("recorded", "alternative"))
-    cells = page.get_by_role("row", name="CPU packing at the end").get_by_role("cell")
+    cells = page.get_by_role("row", name="CPU packing at the end").locator("td.figure")
     change = f"{would - was:+g}".replace("-", "\N{MINUS SIGN}") if would != was else ""
     expect(cells).to_have_text([f"{was:g}", f"{would:g}", change])
-    expect(page.get_by_role("table", name="Examples")).to_contain_text("shop/web-")
+    expect(page.get_by_role("table", name="Pods that differ")).to_contain_text("shop/web-")
     page.reload()
     expect(page.get_by_label("Config")).to_have_value(re.compile("MostAllocated"))
 
@@ -253,6 +267,7 @@ def test_markup_stays_text(page, site):
     zone = {"topology.kubernetes.io/zone": MARKUP}
     site.run(site.rig.add(node("marked", labels=zone, taints=[{"key": "t", "value": MARKUP, "effect": "NoSchedule"}])))
     site.put(pod("picky", "odd", nodeSelector=zone), "unschedulable")
+    site.run(site.rig.add(node("marked", labels={"later": MARKUP})))
     gated = pod("gated", "odd", schedulingGates=[{"name": MARKUP}])
     gated["metadata"]["ownerReferences"] = [{"kind": "Job", "name": MARKUP, "uid": "job", "controller": True}]
     site.put(gated, "gated")
@@ -263,10 +278,96 @@ def test_markup_stays_text(page, site):
         "pod?namespace=odd&name=gated",
         "pod?namespace=odd&name=picky&all=1",
         "nodes?find=marked",
+        "node?name=marked",
+        "changes?node=marked",
+        "search?text=injected",
+        "stats?by=workload&namespace=odd",
+        f"workload?namespace=odd&name=Job/{asked}",
         f"node?name={asked}",
+        f"pending?namespace={asked}",
         f"decisions?selector={asked}",
     ]:
         page.goto(f"#/{address}")
         page.reload()
         expect(page.get_by_role("main")).to_contain_text(MARKUP)
         expect(page.locator("main img, #injected")).to_have_count(0)
+    page.goto(f"#/whatif?ask=lose&zone={asked}x")
+    button(page, "Ask").click()
+    expect(page.get_by_role("alert")).to_contain_text(MARKUP)
+
+
+def test_a_waiting_pod_is_shown_as_things_are_now(page, site):
+    room = {"nodeSelector": {"room": "later"}}
+    site.put(pod("patient", "now", cpu="4750m", **room), "unschedulable")
+    page.goto("#/pod?namespace=now&name=patient&all=1")
+    verdicts = rows(page, "Verdicts")
+    nodes = len(site.rig.cluster.objects("Node"))
+    expect(verdicts).to_have_count(nodes)
+    expect(verdicts.filter(has_text="node-1")).to_contain_text("needs 4.75 CPU")
+    expect(page.get_by_role("main")).not_to_contain_text("4750m")
+
+    site.run(site.rig.add(node("useless")))
+    wait_for(lambda: site.run(site.rig.ledger.node_changes("useless")))
+    button(page, "Check all nodes").click()
+    expect(verdicts).to_have_count(nodes + 1)
+    expect(region(page, "Summary").locator("p").nth(1)).to_contain_text(f"0/{nodes + 1} nodes")
+    expect(region(page, "Ruled out")).to_contain_text(f"{nodes + 1} of {nodes + 1} nodes, as of")
+
+    site.run(site.rig.add(node("roomy", cpu=8, labels={"room": "later"})))
+    expect(verdicts.first).to_contain_text("roomychosen")
+
+
+def test_room_is_made_by_moves_and_a_drain_takes_kubectls_flags(page, site):
+    here, scratch = {"nodeSelector": {"room": "split"}}, [{"name": "scratch", "emptyDir": {}}]
+    for index in range(2):
+        site.run(site.rig.add(node(f"half-{index}", labels=here["nodeSelector"])))
+        site.put(replica("half", index, "split", 2, node=f"half-{index}", **here))
+    site.put(pod("whole", "split", cpu=3, **here), "unschedulable")
+    page.goto("#/pod?namespace=split&name=whole")
+    page.get_by_role("link", name="Make room by moving pods").click()
+    button(page, "Ask").click()
+    verdict = region(page, "Answer").locator(".badge")
+    expect(verdict).to_have_text("yes")
+    expect(rows(page, "Moves")).to_have_text([re.compile("split/half-(0half-0half-1|1half-1half-0)")])
+    expect(region(page, "Commands")).to_contain_text("kubectl")
+
+    site.run(site.rig.add(node("scratchy")))
+    site.put(pod("bare", "split", node="scratchy", volumes=scratch))
+    page.goto("#/whatif?ask=drain&nodes=scratchy")
+    button(page, "Ask").click()
+    expect(rows(page, "In the way").first).to_contain_text("split/bare")
+    page.get_by_label("Delete emptyDir data").check()
+    page.get_by_label("Force").check()
+    button(page, "Ask").click()
+    expect(verdict).to_have_text("yes")
+
+
+def test_a_search_until_now_is_made_afresh(page, site):
+    page.goto("#/decisions?namespace=afresh&until=now")
+    expect(page.get_by_text("No decision matches in that time")).to_be_visible()
+    site.put(pod("since", "afresh"))
+    button(page, "Search").click()
+    expect(decisions(page)).to_have_count(1)
+
+
+def test_rows_hold_still_under_the_pointer(page, site):
+    site.put(pod("aimed-at", "still"))
+    page.goto("#/decisions?namespace=still")
+    box = page.get_by_role("link", name="still/aimed-at").bounding_box()
+    page.mouse.move(box["x"] + 5, box["y"] + 5)
+    site.put(pod("newcomer", "still"))
+    expect(page.get_by_text("Held still")).to_be_visible()
+    expect(decisions(page)).to_have_count(1)
+    page.mouse.move(5, 5)
+    expect(decisions(page)).to_have_count(2)
+
+
+def test_a_failed_request_is_made_again(page):
+    page.failures = ["ERR_"]
+    page.route("**/history?*", lambda route: route.abort(), times=1)
+    page.clock.install()
+    page.goto("#/decisions?until=now")
+    expect(page.get_by_role("alert")).to_contain_text("placelog does not answer")
+    page.clock.run_for(4000)
+    expect(decisions(page).first).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(0)

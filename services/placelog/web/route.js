@@ -16,26 +16,53 @@ export function splitPod(pod) {
 
 export const podLink = (pod, uid, decision) => link("pod", { ...splitPod(pod), uid, decision });
 
+export const askAgain = () => dispatchEvent(new Event("ask-again"));
+
+// Sending a form as it was changes no address, but still asks for a fresh answer.
 export function go(view, params) {
-  location.hash = link(view, params);
+  if (location.hash === link(view, params)) askAgain();
+  else location.hash = link(view, params);
 }
 
 // For small adjustments, which should not fill the Back button's history.
 export function adjust(view, params) {
-  if (current().view === view) location.replace(link(view, params));
+  if (current().view !== view) return;
+  history.replaceState(history.state, "", link(view, params));
+  dispatchEvent(new Event("hashchange"));
 }
 
 function current() {
   const [, view, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/s);
-  return { view: view || "decisions", params: Object.fromEntries(new URLSearchParams(query)) };
+  if (!history.state) history.replaceState({ entry: Math.random() }, "");
+  return { view: view || "decisions", params: Object.fromEntries(new URLSearchParams(query)), entry: history.state.entry };
+}
+
+// A browser scrolls back before the view has its data, and so stops short.
+history.scrollRestoration = "manual";
+const places = new Map();
+
+function returnTo(top) {
+  const growing = new ResizeObserver(() => {
+    scrollTo(0, top);
+    if (scrollY >= top - 1) growing.disconnect();
+  });
+  growing.observe(document.body);
+  const listening = new AbortController();
+  const stop = () => [growing.disconnect(), listening.abort()];
+  for (const type of ["wheel", "pointerdown", "keydown"]) addEventListener(type, stop, { signal: listening.signal });
+  return stop;
 }
 
 export function useRoute() {
   const [route, setRoute] = useState(current);
   useLayoutEffect(() => {
-    const changed = () => setRoute(current());
+    function changed() {
+      places.set(route.entry, scrollY);
+      setRoute(current());
+    }
     addEventListener("hashchange", changed);
-    return () => removeEventListener("hashchange", changed);
-  }, []);
+    const stop = returnTo(places.get(route.entry) ?? 0);
+    return () => [removeEventListener("hashchange", changed), stop()];
+  }, [route.entry]);
   return route;
 }

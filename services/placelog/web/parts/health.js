@@ -1,19 +1,32 @@
 // How old the data is, and what holds scheduling up.
 import { duration, moment, sentence } from "../format.js";
-import { html } from "../html.js";
+import { html, useEffect, useState } from "../html.js";
 
 const OLD_MS = 20_000;
 
-export function Age({ overview: { data, problem } }) {
-  if (!data && !problem) return null;
-  const age = data?.freshness.age_ms;
-  const tone = problem ? "bad" : age === null || age > OLD_MS || data.freshness.problems.length ? "warn" : "good";
-  const stall = data?.freshness.stall;
-  const text = problem ? "Not updating" : stall ? `Pods waiting ${duration(stall.waited_ms)}` : age === null ? "No data yet" : `Data ${age < 1000 ? "<1s" : duration(age)} old`;
-  const services = data?.freshness.services.map((one) => `${one.role}: ${one.state}`).join("\n");
-  return html`<div class="age" title=${services}>
-    ${data && html`<span class="soft">cluster</span><b>${data.cluster}</b>`}
-    ${data?.mode === "shadow" && html`<span class="badge busy">shadow</span>`}
+// The age goes by this browser's clock too, so that it grows while no answer comes.
+function useAge({ data, receivedMs }) {
+  const [, tick] = useState();
+  useEffect(() => {
+    const timer = setInterval(() => tick({}), 1000);
+    return () => clearInterval(timer);
+  }, []);
+  return data?.freshness.age_ms == null ? null : data.freshness.age_ms + Math.max(0, Date.now() - receivedMs);
+}
+
+export function Age({ overview }) {
+  const { data, problem } = overview;
+  const age = useAge(overview);
+  if (!data) return null;
+  const { stall, problems, services, archive, as_of: asOf } = data.freshness;
+  const tone = problem ? "bad" : archive ? "plain" : age === null || age > OLD_MS || problems.length ? "warn" : "good";
+  const text = archive ? `Ends ${moment(asOf)} UTC`
+    : stall && !problem ? `Pods waiting ${duration(stall.waited_ms)}`
+    : age === null ? "No data yet"
+    : `Data ${age < 1000 ? "<1s" : duration(age)} old`;
+  return html`<div class="age" title=${services.map((one) => `${one.role}: ${one.state}`).join("\n")}>
+    <span class="soft">${archive ? "archive" : "cluster"}</span><b>${archive || data.cluster}</b>
+    ${data.mode === "shadow" && html`<span class="badge busy">shadow</span>`}
     <span class="dot ${tone}" /><span class="age-text">${text}</span>
   </div>`;
 }

@@ -1,18 +1,8 @@
-import { amount, resourceName } from "../format.js";
+import { percent } from "../format.js";
 import { html, useLayoutEffect, useMemo, useRef, useState } from "../html.js";
-import { go } from "../route.js";
-import { Meter, NodeLink } from "./basics.js";
-import { cellAfter, cellAt, layOut, paint, percent, shareOf, STEPS } from "./heat-layout.js";
-
-function useWidth(element) {
-  const [width, setWidth] = useState(0);
-  useLayoutEffect(() => {
-    const observer = new ResizeObserver(() => setWidth(element.current.clientWidth));
-    observer.observe(element.current);
-    return () => observer.disconnect();
-  }, []);
-  return width;
-}
+import { toneOf, useWidth } from "./basics.js";
+import { BOUNDS, cellAfter, cellAt, layOut, paint } from "./heat-layout.js";
+import { STATES } from "./node-use.js";
 
 function useThemeChanges() {
   const [changes, setChanges] = useState(0);
@@ -30,69 +20,40 @@ function useThemeChanges() {
   return changes;
 }
 
-function Amounts({ usage, nodes }) {
-  return Object.keys(usage.allocatable).map((resource) => {
-    const sum = (columns) => amount(resource, nodes.reduce((total, node) => total + columns[resource][node], 0));
-    const share = shareOf(usage, resource, nodes);
-    return share !== null && html`<div class="amount">
-      <b>${resourceName(resource)}</b><span>${percent(share)}</span>
-      <${Meter} share=${share} />
-      <span class="soft">${sum(usage.requested)} of ${sum(usage.allocatable)}</span>
-    </div>`;
-  });
-}
-
-export function HeatMap({ usage, resource, find }) {
+export function HeatMap({ nodes, resource, found, marked, onPoint, onChoose, onOpen }) {
   const frame = useRef();
   const canvas = useRef();
   const marker = useRef();
   const width = useWidth(frame);
   const theme = useThemeChanges();
-  const [chosen, setChosen] = useState("");
-  const layout = useMemo(() => layOut(usage, width), [usage, width]);
+  const layout = useMemo(() => layOut(nodes, width), [nodes, width]);
   useLayoutEffect(() => {
-    if (width) paint(canvas.current, layout, usage, resource, find);
-  }, [layout, resource, find, theme]);
-  useLayoutEffect(() => setChosen(find ? usage.nodes.find((name) => name.includes(find)) : ""), [find]);
+    if (width) paint(canvas.current, layout, resource, new Set(found));
+  }, [layout, resource, found, theme]);
 
-  const cell = layout.cellOf.get(chosen);
-  const choose = (to) => to && setChosen(usage.nodes[to.node]);
-  const open = (to) => to && go("node", { name: usage.nodes[to.node] });
-  const pointedAt = (event) => cellAt(layout, event.offsetX, event.offsetY);
+  const cell = layout.cellOf.get(marked);
+  const pointedAt = (event) => cellAt(layout, event.offsetX, event.offsetY)?.node.name;
   function onKeyDown(event) {
     if (event.altKey || event.ctrlKey || event.metaKey) return;
-    if (event.key === "Enter") open(cell);
+    if (event.key === "Enter") onOpen(marked);
     const next = cellAfter(layout, cell ?? layout.rows[0][0], event.key);
     if (!next) return;
     event.preventDefault();
-    choose(next);
+    onChoose(next.node.name);
     requestAnimationFrame(() => marker.current?.scrollIntoView({ block: "nearest" }));
   }
   const px = (value) => `${value}px`;
-  return html`<div class="heat">
-    <div class="card">
-      <div class="heat-frame" ref=${frame}>
-        <canvas ref=${canvas} tabindex="0" role="application" aria-label="Heat map of the nodes. Arrow keys move, and Enter opens a node."
-          style=${{ width: px(width), height: px(layout.height) }} onKeyDown=${onKeyDown} onFocus=${() => cell || choose(layout.rows[0][0])}
-          onPointerMove=${(event) => choose(pointedAt(event))} onClick=${(event) => open(pointedAt(event))} />
-        ${cell && html`<span class="heat-marker" ref=${marker}
-          style=${{ left: px(cell.x), top: px(cell.y), width: px(layout.size.width), height: px(layout.size.height) }} />`}
-      </div>
-      <div class="legend soft">
-        ${Array.from({ length: STEPS }, (_, step) => html`<span><span class="swatch" style=${{ background: `var(--heat-${step})` }} />
-          ${step === 0 ? "empty" : step === STEPS - 1 ? `over ${percent((step - 1) / (STEPS - 1))}` : `to ${percent(step / (STEPS - 1))}`}</span>`)}
-        <span><span class="swatch cordoned" /> cordoned</span>
-      </div>
+  const labels = ["empty", ...BOUNDS.slice(1).map((bound) => `to ${percent(bound)}`), `over ${percent(BOUNDS.at(-1))}`];
+  return html`
+    <div class="heat-frame" ref=${frame}>
+      <canvas ref=${canvas} tabindex="0" role="application" aria-label="Heat map of the nodes. Arrow keys move, and Enter opens a node."
+        style=${{ width: px(width), height: px(layout.height) }} onKeyDown=${onKeyDown} onFocus=${() => cell || onPoint(layout.rows[0][0].node.name)}
+        onPointerMove=${(event) => onPoint(pointedAt(event))} onPointerLeave=${() => onPoint()} onClick=${(event) => onOpen(pointedAt(event))} />
+      ${cell && html`<span class="heat-marker" ref=${marker}
+        style=${{ left: px(cell.x), top: px(cell.y), width: px(layout.size.width), height: px(layout.size.height) }} />`}
     </div>
-    <aside>
-      <section class="card" aria-label="Whole cluster"><h2>Whole cluster</h2><${Amounts} usage=${usage} nodes=${[...usage.nodes.keys()]} /></section>
-      <section class="card" aria-label="Selected node" aria-live="polite">
-        ${cell
-          ? html`<h2><${NodeLink} node=${chosen} /></h2>
-              <p class="soft">${usage.zones[cell.node]} ${usage.cordoned.includes(cell.node) && html`<span class="badge warn">cordoned</span>`}</p>
-              <${Amounts} usage=${usage} nodes=${[cell.node]} />`
-          : html`<p class="soft">${find ? "No node's name contains that." : "Point at a node, or use the arrow keys. Click or press Enter for its timeline."}</p>`}
-      </section>
-    </aside>
-  </div>`;
+    <div class="legend soft">
+      ${labels.map((label, step) => html`<span><span class="swatch" style=${{ background: `var(--heat-${step})` }} />${label}</span>`)}
+      ${STATES.slice(1).map((state) => html`<span><span class="swatch corner ${toneOf(state)}" />${state}</span>`)}
+    </div>`;
 }

@@ -2,15 +2,18 @@
 import { number } from "../format.js";
 import { html } from "../html.js";
 import { NodeLink } from "./basics.js";
+import { Table } from "./table.js";
 
 const COLOURS = 8;
 
-const points = (score) => (score ? score.score * score.weight : 0);
-const scoreOf = (candidate, plugin) => candidate.scores.find((one) => one.plugin === plugin);
+export function points(candidate, plugin) {
+  const score = candidate.scores.find((one) => one.plugin === plugin);
+  return score ? score.score * score.weight : 0;
+}
 
 function Gap({ value }) {
   if (!value) return null;
-  return html` <span class="gap ${value > 0 ? "good" : "bad"}">${value > 0 ? "+" : "−"}${number(Math.abs(value))}</span>`;
+  return html`<span class="gap ${value > 0 ? "good" : "bad"}">${value > 0 ? "+" : "−"}${number(Math.abs(value))}</span> `;
 }
 
 // The first candidate is the one that the others are measured against.
@@ -23,19 +26,18 @@ export function Scores({ candidates }) {
       ${candidates.map((one) => html`<li class=${one === winner ? "winner" : ""}>
         <span><${NodeLink} node=${one.node} /></span>
         <span class="stack" aria-hidden="true">
-          ${plugins.map(({ plugin, colour }) => html`<span class=${colour} title="${plugin}: ${points(scoreOf(one, plugin))}"
-            style=${{ width: `${(100 * points(scoreOf(one, plugin))) / most}%` }} />`)}
+          ${plugins.map(({ plugin, colour }) => html`<span class=${colour} title="${plugin}: ${points(one, plugin)}"
+            style=${{ width: `${(100 * points(one, plugin)) / most}%` }} />`)}
         </span>
         <b>${number(one.total)}</b>
       </li>`)}
     </ol>
-    <div class="scroll"><table class="figures" aria-label="Points by plugin">
-      <thead><tr><th scope="col">Points (score × weight)</th>${candidates.map((one) => html`<th scope="col">${one.node}</th>`)}</tr></thead>
-      <tbody>${plugins.map(({ plugin, weight, colour }) => html`<tr>
-        <th scope="row"><span class="swatch ${colour}" />${plugin} <span class="soft">×${weight}</span></th>
-        ${candidates.map((one) => html`<td>
-          <${Gap} value=${points(scoreOf(one, plugin)) - points(scoreOf(winner, plugin))} /> ${number(points(scoreOf(one, plugin)))}
-        </td>`)}
-      </tr>`)}</tbody>
-    </table></div>`;
+    <${Table} label="Points by plugin" rows=${plugins} columns=${[
+      ["Points (score × weight)", ({ plugin, weight, colour }) => html`<span class="swatch ${colour}" />${plugin} <span class="soft">×${weight}</span>`],
+      ...candidates.map((one) => [
+        one.node,
+        ({ plugin }) => html`<${Gap} value=${points(one, plugin) - points(winner, plugin)} />${number(points(one, plugin))}`,
+        "figure",
+      ]),
+    ]} />`;
 }

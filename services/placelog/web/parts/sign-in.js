@@ -1,6 +1,6 @@
 import { sentence } from "../format.js";
 import { html, useLayoutEffect, useRef, useState } from "../html.js";
-import { withValues } from "./basics.js";
+import { withValues } from "./forms.js";
 
 export function SignIn({ reason, sandbox, onToken }) {
   const [fault, setFault] = useState(reason);

@@ -1,56 +1,54 @@
 import { useAnswer, useTabShown } from "../answer.js";
-import { followDecisions } from "../api.js";
-import { count, gist } from "../format.js";
+import { followDecisions, get } from "../api.js";
+import { count, gist, moment } from "../format.js";
 import { html, useEffect, useState } from "../html.js";
-import { Answered, Badge, Empty, Field, NodeLink, PodLink, Table, Time, withValues } from "../parts/basics.js";
-import { go, link, splitPod } from "../route.js";
+import { Answered, Badge, Empty, NodeLink, PodLink, Time, WorkloadLink } from "../parts/basics.js";
+import { Filters, FixedLink } from "../parts/forms.js";
+import { Table } from "../parts/table.js";
+import { adjust, go, link } from "../route.js";
 
 const PAGE = 50;
 const OUTCOMES = ["bound", "binding", "pending", "preempting", "gated", "error", "refused", "rejected", "withdrawn", "superseded", "gone", "external", "limited", "advised", "scaling", "shadow"];
+const FIELDS = [
+  ["Namespace", "namespace", "all"], ["Pod", "search", "any part"], ["Workload", "workload", "deploy/web"], ["Labels", "selector", "app=web"],
+  ["Node", "node", "all"], ["Outcome", "outcome", "any", OUTCOMES], ["Since", "since", "2h"], ["Until", "until", "now"],
+];
 
-function Filters({ params, filtered }) {
-  function search(values) {
-    const { namespace, name } = splitPod(values.name);
-    go("decisions", { ...values, name, namespace: namespace || values.namespace });
+function detail(row) {
+  const text = row.outcome_message || gist(row.message);
+  return row.repeats ? html`${text} <span class="soft">(tried ${count(row.repeats + 1, "time")}, last at ${moment(row.last_tried)})</span>` : text;
+}
+
+const COLUMNS = [
+  ["Time (UTC)", (row) => html`<${Time} at=${row.time} />`, "soft"],
+  ["Pod", (row) => html`<${PodLink} pod=${row.pod} uid=${row.uid} decision=${row.id} />`, "title"],
+  ["Outcome", (row) => html`<${Badge} name=${row.outcome} />`],
+  ["Node", (row) => row.node && html`<${NodeLink} node=${row.node} />`],
+  ["Workload", (row) => row.workload && html`<${WorkloadLink} ...${row} />`],
+  ["Detail", detail, "detail"],
+];
+
+function None({ filters: { since, until, ...others }, before }) {
+  if (since || until) {
+    return html`<${Empty} title="No decision matches in that time">Nothing that matches was decided or retried then. <a href=${link("decisions", others)}>Search all times</a>.<//>`;
   }
-  const field = (label, name, placeholder) => html`<${Field} label=${label} name=${name} value=${params[name]} placeholder=${placeholder} />`;
-  return html`<form class="filters" aria-label="Search decisions" onSubmit=${withValues(search)}>
-    ${field("Namespace", "namespace", "all")} ${field("Pod", "name", "whole name")} ${field("Workload", "workload", "deploy/web")}
-    ${field("Labels", "selector", "app=web")} ${field("Node", "node", "all")}
-    <${Field} label="Outcome" name="outcome" value=${params.outcome} placeholder="any" choices=${OUTCOMES} />
-    ${field("Since", "since", "2h")} ${field("Until", "until", "now")}
-    <button class="primary">Search</button>
-    ${filtered && html`<a class="button" href=${link("decisions")}>Clear</a>`}
-  </form>`;
+  if (before || Object.values(others).some(Boolean)) return html`<${Empty} title="No decision matches">A namespace, a workload or a node must be named in full.<//>`;
+  return html`<${Empty} title="No decisions yet">They appear here as soon as a pod names placelog in its <code>spec.schedulerName</code>.<//>`;
 }
 
-function Row({ row }) {
-  const detail = row.outcome_message || gist(row.message);
-  return html`<tr>
-    <td class="soft"><${Time} at=${row.time} /></td>
-    <td><${PodLink} pod=${row.pod} uid=${row.uid} decision=${row.id} /></td>
-    <td><${Badge} name=${row.outcome} /></td>
-    <td><${NodeLink} node=${row.node} /></td>
-    <td>${row.workload && html`<a class="soft name" href=${link("decisions", { namespace: splitPod(row.pod).namespace, workload: row.workload })}>${row.workload}</a>`}</td>
-    <td class="detail">${detail} ${row.repeats > 0 && html`<span class="soft">(tried ${count(row.repeats + 1, "time")})</span>`}</td>
-  </tr>`;
-}
-
-export function Decisions({ params }) {
-  const { namespace, name, workload, selector, node, outcome, since, until, before } = params;
-  const subject = { namespace, name, workload, selector, node };
+export function Decisions({ params, overview, reachable, now }) {
+  const { namespace, name, search, workload, selector, node, outcome, since, until, before } = params;
+  const subject = { namespace, name, search, workload, selector, node };
   const filters = { ...subject, outcome, since, until };
-  const filtered = Object.values(filters).some(Boolean);
-  const [paused, setPaused] = useState(false);
   const [connected, setConnected] = useState(false);
   const [unsettled, setUnsettled] = useState(false);
-  const newest = !before && !until;
-  const live = newest && !paused;
+  const growing = !until && !overview?.freshness.archive;
+  const live = growing && !before;
 
   // The stream tells of new decisions only. Reading the page again also brings the outcomes that settled since.
   const answer = useAnswer("history", { ...filters, before, limit: PAGE }, live ? (unsettled ? 1000 : connected ? 15_000 : 3000) : 0);
   useEffect(() => setUnsettled(Boolean(answer.data?.rows.some((row) => row.outcome === "binding"))));
-  const following = useTabShown() && live && Boolean(answer.data); // a browser has only six connections for all its tabs
+  const following = useTabShown() && live && reachable && Boolean(answer.data); // a browser has only six connections for all its tabs
   useEffect(() => {
     const stop = new AbortController();
     if (following) followDecisions(subject, stop.signal, answer.refresh, setConnected);
@@ -58,24 +56,28 @@ export function Decisions({ params }) {
     return () => stop.abort();
   }, [following, JSON.stringify(subject)]);
 
-  const none = filtered || before
-    ? html`<${Empty} title="No decision matches">Names must be whole. Try a workload or a label to find several pods.<//>`
-    : html`<${Empty} title="No decisions yet">They appear here as soon as a pod names placelog in its <code>spec.schedulerName</code>.<//>`;
+  // A pause is a place in the record, so that Back and a link both return to it.
+  const pause = () => adjust("decisions", { ...filters, before: before ? "" : (answer.data?.rows[0]?.seq ?? 0) + 1 });
+  async function newer() {
+    const page = await get("history", { ...filters, after: before - 1, limit: PAGE }, new AbortController().signal).catch(answer.refresh);
+    if (page) go("decisions", { ...filters, before: page.next && page.next + 1 });
+  }
   return html`
     <div class="heading">
       <h1>Decisions</h1>
-      ${newest && html`<span class="badge ${connected ? "good" : "plain"}">${paused ? "paused" : connected ? "live" : "not live"}</span>
-        <button class="end" onClick=${() => setPaused(!paused)}>${paused ? "Resume" : "Pause"}</button>`}
+      ${growing && html`<${Badge} name=${before ? "paused" : connected ? "live" : "not live"} />`}
+      <div class="end actions">
+        <${FixedLink} view="decisions" params=${params} now=${now} />
+        ${growing && html`<button onClick=${pause}>${before ? "Resume" : "Pause"}</button>`}
+      </div>
     </div>
-    <${Filters} params=${params} filtered=${filtered} />
+    <${Filters} view="decisions" params=${params} button="Search" fields=${name ? FIELDS.with(1, ["Pod", "name", "whole name"]) : FIELDS} />
     <${Answered} answer=${answer}>${({ rows, next }) => html`
-      <div class="card flush">${rows.length
-        ? html`<${Table} label="Decisions" headers=${["Time (UTC)", "Pod", "Outcome", "Node", "Workload", "Detail"]}>
-            ${rows.map((row) => html`<${Row} key=${row.id} row=${row} />`)}
-          <//>`
-        : none}</div>
-      <nav class="pager" aria-label="Pages">
-        ${before && html`<a class="button" href=${link("decisions", filters)}>Newest</a>`}
-        ${next !== null && html`<a class="button" href=${link("decisions", { ...filters, before: next })} onClick=${() => scrollTo(0, 0)}>Older</a>`}
+      ${rows.length
+        ? html`<div class="card flush"><${Table} label="Decisions" columns=${COLUMNS} rows=${rows} /></div>`
+        : html`<${None} filters=${filters} before=${before} />`}
+      <nav class="actions" aria-label="Pages">
+        ${before && html`<a class="button" href=${link("decisions", filters)}>Newest</a><button onClick=${newer}>Newer</button>`}
+        ${next !== null && html`<a class="button" href=${link("decisions", { ...filters, before: next })}>Older</a>`}
       </nav>`}<//>`;
 }

@@ -1,23 +1,32 @@
-import { useAnswer } from "../answer.js";
-import { count, duration, moment, number, sentence } from "../format.js";
+import { useAnswer, useChange } from "../answer.js";
+import { count, duration, isoTime, moment, number, sentence } from "../format.js";
 import { html } from "../html.js";
-import { Answered, Badge, Card, Empty, Meter, NodeLink, PodLink, Table, Time, toneOf } from "../parts/basics.js";
+import { Answered, Badge, Card, Empty, Meter, NodeLink, PodLink, Time, toneOf, WorkloadLink } from "../parts/basics.js";
+import { isStuck, Remedies, useRemedies } from "../parts/remedies.js";
 import { Scores } from "../parts/scores.js";
+import { Table } from "../parts/table.js";
 import { Timeline } from "../parts/timeline.js";
 import { WhyNot } from "../parts/verdicts.js";
 import { link, podLink, splitPod } from "../route.js";
+import { Matches } from "./search.js";
 
-function Summary({ why }) {
+const LEAD_UP_MS = 600_000;
+const MOST_CHANGES = 8;
+
+function Summary({ why, now }) {
   const { stage, preempted_by: preemptor } = why;
-  const lasted = ["bound", "gone"].includes(stage.name) ? `${duration(stage.for_ms)} ago` : `for ${duration(stage.for_ms)}`;
+  const lasted = ["bound", "gone"].includes(stage.name) ? `${duration(stage.for_ms)} ago` : `waiting for ${duration(why.waiting_ms || stage.for_ms)}`;
+  const cause = now?.cause || why.cause;
   return html`<section class="card summary ${toneOf(stage.name)}" aria-label="Summary">
     <p class="lead">${stage.detail} <span class="soft">· ${lasted}</span></p>
     ${!why.latest && html`<p class="notice plain"><span>Below is an earlier decision. <a href=${podLink(why.pod, why.uid)}>See the latest</a>.</span></p>`}
     ${why.reconstructed && html`<p class="soft">Reconstructed in shadow mode: ${why.scheduler} did the real work. This is how placelog would decide.</p>`}
-    ${why.message !== stage.detail && html`<p class="message">${why.message}</p>`}
+    ${cause !== stage.detail && html`<p class="message">${cause}</p>`}
     ${why.remarks.map((remark) => html`<p class="soft">${remark}</p>`)}
     ${why.outcome_message && html`<p class="message">Outcome: ${why.outcome}, ${why.outcome_message}</p>`}
+    ${why.removed_by && html`<p>At <${Time} at=${why.removed_by.time} /> UTC it was ${why.removed_by.text}.</p>`}
     ${preemptor && html`<p>Preempted by ${preemptor.gang && `gang ${preemptor.gang}, through `}${preemptor.pod ? html`<${PodLink} ...${preemptor} />` : "a pod of another namespace"} at <${Time} at=${preemptor.time} /> UTC${preemptor.cause && `: ${preemptor.cause}`}.</p>`}
+    ${why.id && why.cause !== why.message && html`<details class="soft"><summary>The whole message, as of ${moment(why.counts_as_of ?? why.time)} UTC</summary><p class="message">${why.message}</p></details>`}
   </section>`;
 }
 
@@ -36,61 +45,39 @@ function Ranking({ why: { candidates, actual, feasible, nodes } }) {
   <//>`;
 }
 
-function Rejections({ why }) {
-  return html`<${Card} title="Ruled out" aside=${why.nodes > 0 && `${number(why.nodes - why.feasible)} of ${count(why.nodes, "node")}`}>
-    <${Table} label="Reasons" headers=${["Nodes", "Reason", "Plugin"]}>
-      ${why.rejections.toSorted((a, b) => b.nodes - a.nodes).map((one) => html`<tr>
-        <td class="share"><${Meter} share=${one.nodes ? one.nodes / why.nodes : 1} />${one.nodes ? number(one.nodes) : "all"}</td>
-        <td class="detail">${one.reason}</td><td class="soft">${one.plugin}</td>
-      </tr>`)}
-    <//>
-  <//>`;
-}
-
-function ExpectedStart({ start }) {
-  return html`<${Card} title="Estimated start">
-    <p><b>${start.in_ms > 0 ? `In about ${duration(Math.max(start.in_ms, 1000))}` : "Due now"}</b> (${moment(start.time)} UTC)</p>
-    <p class="soft">It goes by other pods' ${start.basis.join(" and ")}, and assumes that nothing more arrives.</p>
-  <//>`;
-}
-
-function Standing({ standing }) {
-  return html`<${Card} title="Where it stands">${standing.sentences.map((text) => html`<p>${text}</p>`)}<//>`;
-}
-
-function Remedies({ why }) {
-  const answer = useAnswer("why/remedies", { uid: why.uid }, 30_000);
-  const { expected_start: start, standing } = answer.data ?? {};
-  return html`${standing?.sentences.length > 0 && html`<${Standing} standing=${standing} />`}
-  ${start && html`<${ExpectedStart} start=${start} />`}
-  <${Card} title=${standing?.only_waits ? "What would let it start now" : "What would make it fit"} aside=${answer.data && `checked on the cluster as of ${moment(answer.data.time)} UTC`}>
-    <${Answered} answer=${answer} waiting="Trying changes…">${({ remedies, note }) => html`
-      ${note && html`<p>${note}</p>`}
-      <ul class="remedies">${remedies.map((one) => html`<li>
-        <b>${sentence(one.text)}</b>
-        <div class="soft">${one.examples.length < one.fits && "such as "}${one.examples.map((node, index) => html`${index > 0 && ", "}<${NodeLink} node=${node} />`)}</div>
-      </li>`)}</ul>`}<//>
+function Rejections({ nodes, feasible = 0, rejections, time }) {
+  return rejections.length > 0 && html`<${Card} title="Ruled out" aside="${nodes > 0 ? `${number(nodes - feasible)} of ${count(nodes, "node")}, ` : ""}as of ${moment(time)} UTC">
+    <${Table} label="Reasons" rows=${rejections.toSorted((a, b) => b.nodes - a.nodes)} columns=${[
+      ["Nodes", (one) => html`<${Meter} share=${one.nodes ? one.nodes / nodes : 1} />${one.nodes ? number(one.nodes) : "all"}`, "share"],
+      ["Reason", (one) => one.reason, "title"],
+      ["Plugin", (one) => one.plugin, "soft"],
+    ]} />
   <//>`;
 }
 
 function Victims({ why }) {
   return html`<${Card} title="Evicted to make room">
-    <${Table} label="Victims" headers=${["Pod", "Node", "Priority", "Disruption budget", "Why"]}>
-      ${why.victims.map((one) => html`<tr>
-        <td><${PodLink} pod=${one.pod} uid=${one.uid} /></td><td><${NodeLink} node=${one.node} /></td><td>${number(one.priority)}</td>
-        <td>${one.violates_budget ? "violated" : "kept"}</td><td class="detail">${one.cause || "its priority is lower"}</td>
-      </tr>`)}
-    <//>
+    <${Table} label="Victims" rows=${why.victims} columns=${[
+      ["Pod", (one) => html`<${PodLink} pod=${one.pod} uid=${one.uid} />`],
+      ["Node", (one) => html`<${NodeLink} node=${one.node} />`],
+      ["Priority", (one) => number(one.priority)],
+      ["Disruption budget", (one) => (one.violates_budget ? "violated" : "kept")],
+      ["Why", (one) => one.cause || "its priority is lower", "detail"],
+    ]} />
     ${why.hidden_victims > 0 && html`<p class="soft">And ${count(why.hidden_victims, "pod")} of namespaces that you may not see.</p>`}
   <//>`;
 }
 
+const fadeSkipped = (one) => ({ class: one.skipped && "soft" });
+
 function Steps({ steps }) {
   const skipped = steps.filter((step) => step.skipped).length;
   return html`<details class="card"><summary>${count(steps.length - skipped, "step")} ran, ${number(skipped)} skipped</summary>
-    <${Table} label="Steps" headers=${["Phase", "Plugin", "Result"]}>
-      ${steps.map((step) => html`<tr class=${step.skipped && "soft"}><td>${step.phase}</td><td>${step.plugin}</td><td>${step.skipped ? `skipped: ${step.skipped}` : "ran"}</td></tr>`)}
-    <//>
+    <${Table} label="Steps" rows=${steps} attributes=${fadeSkipped} columns=${[
+      ["Phase", (step) => step.phase],
+      ["Plugin", (step) => step.plugin, "title"],
+      ["Result", (step) => (step.skipped ? `skipped: ${step.skipped}` : "ran")],
+    ]} />
   </details>`;
 }
 
@@ -100,20 +87,17 @@ function Extenders({ calls }) {
     return call.verb === "bind" ? call.answer : `${call.failed ? "failed" : "called"} (${number(call.took_ms)} ms): ${call.answer}`;
   };
   return html`<${Card} title="Extenders">
-    <${Table} label="Extenders" headers=${["Extender", "Verb", "Result"]}>
-      ${calls.map((call) => html`<tr class=${call.skipped && "soft"}><td>${call.extender}</td><td>${call.verb}</td><td class="detail">${result(call)}</td></tr>`)}
-    <//>
+    <${Table} label="Extenders" rows=${calls} attributes=${fadeSkipped} columns=${[["Extender", (call) => call.extender], ["Verb", (call) => call.verb], ["Result", result, "detail"]]} />
   <//>`;
 }
 
 function Details({ why }) {
-  const { namespace } = splitPod(why.pod);
   const rows = [
     ["Node", why.bound_to && html`<${NodeLink} node=${why.bound_to} />`],
     ["Nominated", why.nominated_node && html`<${NodeLink} node=${why.nominated_node} />`],
     ["GPUs", why.gpus.join(", ")],
     ["Devices", why.devices.join(", ")],
-    ["Workload", why.workload && html`<a href=${link("decisions", { namespace, workload: why.workload })}>${why.workload}</a>`],
+    ["Workload", why.workload && html`<${WorkloadLink} pod=${why.pod} workload=${why.workload} />`],
     ["Scheduler", why.scheduler],
     ["Decision", why.id && html`<a href=${podLink(why.pod, why.uid, why.id)}>${why.id}</a> at <${Time} at=${why.time} />`],
     ["Tried", why.repeats > 0 && html`${count(why.repeats + 1, "time")}, last at <${Time} at=${why.last_tried} />`],
@@ -123,18 +107,41 @@ function Details({ why }) {
   return html`<${Card} title="Details"><dl>${rows.map(([term, value]) => value && html`<dt>${term}</dt><dd>${value}</dd>`)}</dl><//>`;
 }
 
+// A pod that was pending also gets the cluster's changes of that time, as they may have stopped it or let it in.
+function PodTimeline({ uid }) {
+  const timeline = useAnswer("timeline/pod", { uid }, 3000);
+  const timeOf = (...kinds) => timeline.data?.events.find((event) => kinds.includes(event.kind))?.time;
+  const range = timeOf("pending") && { since: isoTime(Date.parse(timeOf("pending")) - LEAD_UP_MS), until: timeOf("bound", "gone") };
+  const { data: changed } = useAnswer(range ? "changes" : null, { ...range, limit: MOST_CHANGES }, range?.until ? 0 : 30_000);
+  function withChanges(events) {
+    const all = [...events];
+    for (const { time, text, manager } of changed?.changes ?? []) {
+      const next = all.findIndex((event) => event.time > time);
+      all.splice(next < 0 ? all.length : next, 0, { time, kind: "cluster", text: text + (manager && ` (by ${manager})`) });
+    }
+    return all;
+  }
+  return html`<${Card} title="Timeline" aside="UTC"><${Answered} answer=${timeline}>${({ events, truncated }) => html`
+    ${truncated && html`<p class="soft">Older attempts are left out.</p>`}
+    <${Timeline} events=${withChanges(events)} />
+    ${changed?.truncated && html`<p><a href=${link("changes", range)}>More changed in the cluster meanwhile</a></p>`}`}<//>
+  <//>`;
+}
+
 function Explained({ why, params }) {
-  const timeline = useAnswer("timeline/pod", { uid: why.uid }, why.stage.name === "gone" ? 0 : 3000);
-  const stuck = ["unschedulable", "gated", "other-scheduler"].includes(why.stage.name);
+  const stuck = isStuck(why.stage.name);
+  const remedies = useRemedies(stuck && why.uid);
+  useChange(`${why.id} ${why.repeats}`, remedies.refresh);
+  const now = why.latest ? remedies.data?.now : null; // the decision's own counts may be of other nodes
   const { namespace, name } = splitPod(why.pod);
   return html`
     <div class="heading"><h1><span class="soft">${namespace}/</span>${name}</h1><${Badge} name=${why.stage.name} /></div>
     <div class="columns">
       <div>
-        <${Summary} why=${why} />
-        ${stuck && html`<${Remedies} why=${why} />`}
+        <${Summary} why=${why} now=${now} />
+        ${stuck && html`<${Remedies} answer=${remedies} pod=${why.pod} />`}
         <${Ranking} why=${why} />
-        ${why.rejections.length > 0 && html`<${Rejections} why=${why} />`}
+        ${now ? html`<${Rejections} ...${now} time=${remedies.data.time} />` : html`<${Rejections} ...${why} time=${why.counts_as_of ?? why.time} />`}
         ${why.victims.length + why.hidden_victims > 0 && html`<${Victims} why=${why} />`}
         ${why.extenders.length > 0 && html`<${Extenders} calls=${why.extenders} />`}
         <${WhyNot} why=${why} params=${params} />
@@ -142,9 +149,7 @@ function Explained({ why, params }) {
       </div>
       <div>
         <${Details} why=${why} />
-        <${Card} title="Timeline" aside="UTC"><${Answered} answer=${timeline}>${({ events, truncated }) => html`
-          ${truncated && html`<p class="soft">Older attempts are left out.</p>`}<${Timeline} events=${events} />`}<//>
-        <//>
+        <${PodTimeline} uid=${why.uid} />
       </div>
     </div>`;
 }
@@ -153,10 +158,12 @@ export function PodPage({ params }) {
   const { namespace, name, uid, decision } = params;
   const answer = useAnswer("why", { namespace, name, uid, decision }, 3000);
   if (answer.problem?.status === 404) {
-    return html`<div class="card"><${Empty} title="No such pod on record">
-      <span class="message">${answer.problem.message}</span><br />
-      This page keeps looking. You can also <a href=${link("decisions", { namespace })}>browse the decisions</a>.
-    <//></div>`;
+    const lines = answer.problem.message.split("\n").filter((line) => !line.startsWith("Did you mean")); // the matches below are links
+    return html`<${Empty} title="No such pod on record">
+        <span class="message">${sentence(lines.join("\n"))}</span><br />
+        This page keeps looking. You can also <a href=${link("decisions", { namespace })}>browse the decisions</a>.
+      <//>
+      ${name && html`<${Matches} text=${name} />`}`;
   }
   return html`<${Answered} answer=${answer}>${(why) => html`<${Explained} why=${why} params=${params} />`}<//>`;
 }

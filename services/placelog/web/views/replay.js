@@ -1,10 +1,12 @@
 import { post } from "../api.js";
 import { count, duration, gist, moment, number, resourceName } from "../format.js";
-import { html, useEffect, useLayoutEffect, useRef, useState } from "../html.js";
-import { Card, Empty, Failure, Field, Loading, NodeLink, PodLink, Table, withValues } from "../parts/basics.js";
-import { adjust } from "../route.js";
+import { html } from "../html.js";
+import { Card, Empty, NodeLink, Notes, PodLink, Tiles } from "../parts/basics.js";
+import { Field } from "../parts/forms.js";
+import { Table } from "../parts/table.js";
+import { Trial } from "../parts/trial.js";
 
-const LONGEST_LINKED_CONFIG = 8000;
+const MOST_OF_A_KIND = 1000;
 const EXAMPLE = `# Fill nodes before starting on empty ones.
 strategy: MostAllocated
 scores:
@@ -30,97 +32,74 @@ function measures({ recorded, alternative }) {
       [`${resourceName(name)} packing, average (%)`, (side) => side.average.packing[name] ?? 0],
       [`${resourceName(name)} packing at the end (%)`, (side) => side.at_end.packing[name] ?? 0],
     ]),
-  ];
+  ].map(([label, read, show = number]) => ({ label, show, was: read(recorded), would: read(alternative) }));
 }
 
-function Measure({ label, was, would, show }) {
-  const change = was === null || would === null ? 0 : would - was;
-  return html`<tr>
-    <th scope="row">${label}</th>${[was, would].map((value) => html`<td>${value === null ? "–" : show(value)}</td>`)}
-    <td>${change !== 0 && html`<b>${change > 0 ? "+" : "−"}${show(Math.abs(change))}</b>`}</td>
-  </tr>`;
+const queueMeasures = ({ queue, recorded, alternative }) => [
+  ["mean wait", (side) => (side.placed || side.waits.never_ran ? side.mean_wait_ms : null), duration],
+  ["pending at the end", (side) => side.pending],
+  ["pods preempted", (side) => side.preemptions],
+].map(([label, read, show = number]) => ({ label: `${queue || "No queue"}: ${label}`, show, was: read(recorded), would: read(alternative) }));
+
+function change({ was, would, show }) {
+  return was !== null && would !== null && was !== would && html`<b>${would > was ? "+" : "−"}${show(Math.abs(would - was))}</b>`;
 }
 
-function ByQueue({ queues }) {
-  const rows = [
-    ["mean wait", (side) => (side.placed || side.waits.never_ran ? side.mean_wait_ms : null), duration],
-    ["pending at the end", (side) => side.pending, number],
-    ["pods preempted", (side) => side.preemptions, number],
-  ];
-  return html`<${Card} title="By queue">
-    <div class="figures"><${Table} label="Queues" headers=${["Queue", "Recorded", "This config", "Change"]}>
-      ${queues.flatMap((one) => rows.map(([label, read, show]) => html`
-        <${Measure} label="${one.queue || "No queue"}: ${label}" was=${read(one.recorded)} would=${read(one.alternative)} show=${show} />`))}
-    <//></div>
-    <p class="soft">With queues, a pod that ran to its end runs for as long in the replay, whenever it starts.</p>
-  <//>`;
-}
-
-function Comparison({ result }) {
-  const tiles = { "pods on another node": result.moved, "on the same node": result.same, "placed only as recorded": result.only_recorded, "placed only in replay": result.only_alternative };
+function Comparison({ result, old }) {
   const differing = result.moved + result.only_recorded + result.only_alternative;
+  const unlisted = differing - result.examples.length;
+  const side = (name) => (row) => (row[name] === null ? "–" : row.show(row[name]));
+  const columns = [
+    ["Measure", (row) => row.label],
+    [result.shadow ? "Real scheduler" : "Recorded", side("was"), "figure"],
+    [old ? "Earlier config" : "This config", side("would"), "figure"],
+    ["Change", change, "figure"],
+  ];
   return html`
-    <div class="tiles">${Object.entries(tiles).map(([label, pods]) => html`<div class="card"><span class="count">${number(pods)}</span> <span class="soft">${label}</span></div>`)}</div>
-    <${Card} title="Side by side" aside="${moment(result.since_ms)} to ${moment(result.until_ms)} UTC">
-      <div class="figures"><${Table} label="Measures" headers=${["Measure", result.shadow ? "Real scheduler" : "Recorded", "This config", "Change"]}>
-        ${measures(result).map(([label, read, show = number]) => html`<${Measure} label=${label} was=${read(result.recorded)} would=${read(result.alternative)} show=${show} />`)}
-      <//></div>
+    <section class="card summary busy" aria-label="Conclusion">
+      ${result.conclusion.split(/ (?=Worse:)/).map((text) => html`<p class="lead">${text}</p>`)}
+      <${Notes} notes=${result.warnings} tone="warn" />
       <p class="soft">Arrivals and departures stay as recorded: a replay cannot know how autoscalers, controllers or run times would have responded.</p>
+    </section>
+    <${Card} title="Side by side" aside="${moment(result.since_ms)} to ${moment(result.until_ms)} UTC">
+      <${Table} label="Measures" columns=${columns} rows=${measures(result)} />
+      ${result.recorded.waits.never_ran + result.alternative.waits.never_ran > 0 && html`<p class="soft">Waits are lower bounds, as they count pods that never ran.</p>`}
     <//>
-    ${result.queues.length > 0 && html`<${ByQueue} queues=${result.queues} />`}
-    ${differing > 0 && html`<${Card} title="Pods that differ" aside="${result.examples.length} of ${count(differing, "pod")}">
-      <${Table} label="Examples" headers=${["Pod", "Was on", "Would be on"]}>
-        ${result.examples.map((one) => html`<tr>
-          <td><${PodLink} pod=${one.pod} uid=${one.uid} /></td>
-          <td>${one.recorded ? html`<${NodeLink} node=${one.recorded} />` : "pending"}</td>
-          <td>${one.alternative ? html`<${NodeLink} node=${one.alternative} />` : `pending${one.message && `: ${gist(one.message)}`}`}</td>
-        </tr>`)}
-      <//>
+    ${result.queues.length > 0 && html`<${Card} title="By queue">
+      <${Table} label="Queues" columns=${columns} rows=${result.queues.flatMap(queueMeasures)} />
+      <p class="soft">With queues, a pod that ran to its end runs for as long in the replay, whenever it starts.</p>
+    <//>`}
+    <${Tiles} figures=${{
+      "on another node": number(result.moved),
+      "on the same node": number(result.same),
+      "placed only as recorded": number(result.only_recorded),
+      "placed only in replay": number(result.only_alternative),
+    }} />
+    ${differing > 0 && html`<${Card} title="Pods that differ" aside=${count(differing, "pod")}>
+      <${Table} label="Pods that differ" rows=${result.examples} columns=${[
+        ["Pod", (one) => html`<${PodLink} ...${one} />`, "", (one) => one.pod],
+        ["Was on", (one) => (one.recorded ? html`<${NodeLink} node=${one.recorded} />` : "pending"), "", (one) => one.recorded],
+        ["Would be on", (one) => (one.alternative ? html`<${NodeLink} node=${one.alternative} />` : `pending${one.message && `: ${gist(one.message)}`}`), "", (one) => one.alternative],
+      ]} />
+      ${unlisted > 0 && html`<p class="soft">Shorten the range, or run <code>placelog replay --examples</code>, for the other ${number(unlisted)}.</p>`}
     <//>`}`;
 }
 
-// A link fills the form but does not send it, as a replay can keep the server busy for minutes.
-export function Replay({ params }) {
-  const [state, setState] = useState({});
-  const running = useRef();
-  const config = useRef();
-  useEffect(() => () => running.current?.abort(), []);
-  useLayoutEffect(() => {
-    if (params.config) config.current.value = params.config;
-  }, [params.config]);
+const fields = (draft) => html`
+  <${Field} label="Config" name="config" value=${draft.config} rows="14" required placeholder="placelog's config, a KubeSchedulerConfiguration or a Policy, as YAML or JSON" />
+  <div class="filters">
+    <${Field} label="Since" name="since" value=${draft.since} placeholder="the start, or 2h" />
+    <${Field} label="Until" name="until" value=${draft.until} placeholder="now" />
+  </div>`;
 
-  async function compare({ since, until }) {
-    if (state.busy) return;
-    const text = config.current.value;
-    const unlinked = text.length > LONGEST_LINKED_CONFIG;
-    adjust("replay", { since, until, config: unlinked ? "" : text });
-    const { signal } = (running.current = new AbortController());
-    setState({ busy: true });
-    const outcome = await post("replay/compare", { since, until }, text, signal).then((result) => ({ result, unlinked }), (problem) => ({ problem }));
-    setState(signal.aborted ? {} : outcome);
-  }
+const compare = ({ config, since, until }, signal) => post("replay/compare", { since, until, examples: MOST_OF_A_KIND }, config, signal);
+
+export function Replay({ params }) {
+  const intro = html`<${Empty} title="Try a policy on real history">Paste a config and press Compare. The recorded pods arrive and leave as they did, and are placed again.<//>`;
   return html`
     <div class="heading"><h1>Replay</h1><span class="soft">What another policy would have done. Nothing in the cluster changes.</span></div>
-    <div class="columns narrow-first">
-      <form class="card replay" onSubmit=${withValues(compare)}>
-        <label>Config<textarea ref=${config} rows="14" required spellcheck=${false} placeholder="placelog's config, a KubeSchedulerConfiguration or a Policy, as YAML or JSON" /></label>
-        <div class="filters">
-          <${Field} label="Since" name="since" value=${params.since} placeholder="the start, or 2h" />
-          <${Field} label="Until" name="until" value=${params.until} placeholder="now" />
-        </div>
-        <div class="filters">
-          <button class="primary" aria-disabled=${Boolean(state.busy)}>Compare</button>
-          ${state.busy
-            ? html`<button type="button" onClick=${() => running.current.abort()}>Cancel</button>`
-            : html`<button type="button" onClick=${() => (config.current.value = EXAMPLE)}>Use an example</button>`}
-        </div>
-        ${state.unlinked && html`<p class="soft">This config is too long to be part of the page's link.</p>`}
-      </form>
-      <div>
-        ${state.problem ? html`<${Failure} problem=${state.problem} />`
-          : state.result ? html`<${Comparison} result=${state.result} />`
-          : state.busy ? html`<${Loading} text="Replaying. A long range can take minutes…" />`
-          : html`<div class="card"><${Empty} title="Try a policy on real history">Paste a config and press Compare. The recorded pods arrive and leave as they did, and are placed again.<//></div>`}
-      </div>
-    </div>`;
+    <${Trial} view="replay" params=${params} fields=${fields} text="config" example=${EXAMPLE} button="Compare" send=${compare}
+      waiting="Replaying. A long range can take minutes…" intro=${intro}>
+      ${(result, old) => html`<${Comparison} result=${result} old=${old} />`}
+    <//>`;
 }
