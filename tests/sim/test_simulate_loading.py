@@ -59,7 +59,7 @@ def test_pods_get_the_api_servers_defaults(everything):
     assert spec.requests == {"cpu": 750, "memory": 2**30}
     assert (spec.priority, spec.preempts) == (10, False)
     assert spec.node_selector == (Requirement("kubernetes.io/hostname", "In", ("plain",)),)
-    assert [own.key.rpartition("/")[2] for own in spec.tolerations] == ["vm", "not-ready", "unreachable"]
+    assert [own.key.rpartition("/")[2] for own in spec.tolerations] == ["not-ready", "unreachable", "vm"]
     assert spec.preferred_affinity[0].selector == (
         Requirement("pod-template-hash", "In", ("abc",)),
         Requirement("app", "NotIn", ("web",)),
