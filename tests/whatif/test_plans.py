@@ -69,6 +69,15 @@ def test_a_pod_that_repels_it_is_moved_although_there_is_room(ask):
     assert moves(ask([*cluster, pod("big", cpu=4, affinity=shy)], **ROOM)) == [("noisy-0", "a", "b")]
 
 
+def test_a_pod_follows_the_one_that_it_must_be_near(ask):
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "db"}}}
+    edge = running(
+        "edge", "a", cpu=2, affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    )
+    found = ask([node("a"), node("b", cpu=3), *running("db", "a"), *edge, pod("big", cpu=4)], **ROOM)
+    assert moves(found) == [("db-0", "a", "b"), ("edge-0", "a", "b")]
+
+
 def test_a_pod_ahead_in_the_queue_needs_its_room_too(ask):
     cluster = [*map(node, "abcd"), *running("web", *"abcd", cpu=2), pod("first", cpu=4), pod("big", cpu=4)]
     found = ask(cluster, **ROOM)

@@ -24,13 +24,12 @@ def without_logs(source: str, unread: list[str], text: str) -> str:
     return "".join([*parts, text[position:tail], _LAST_LINE.sub("", text[tail:])])
 
 
-def what_it_lacks(lists: Counter[str]) -> list[str]:
-    """`lists` counts the typed lists that were read, by the kind of their items."""
+def what_it_lacks(lists: Counter[str], unread: list[str]) -> list[str]:
+    """Notes. `lists` counts the typed lists that were read, by the kind of their items."""
     if not all(lists[kind] for kind in ("Node", "Event", "ReplicationController", "Pod")):
         return []
-    notes = [
+    if lists["Pod"] < _USUAL_NAMESPACES:
+        unread.append("The dump was made without --all-namespaces, so nodes may have less room than they seem to")
+    return [
         "kubectl cluster-info dump holds no StatefulSets, Jobs, volumes, budgets or quotas; add them from kubectl get"
     ]
-    if lists["Pod"] < _USUAL_NAMESPACES:
-        notes.append("The dump was made without --all-namespaces, so nodes may have less room than they seem to")
-    return notes

@@ -97,7 +97,7 @@ def read_files(
                 kustomize.refuse_unless_plain(file, files)
         files = [file for file in files if file.name not in kustomize.NAMES]
         skipped += [file for file in files if not _read_file(file, inventory, named=False)]
-    inventory.notes += cluster_info.what_it_lacks(inventory.lists)
+    inventory.notes += cluster_info.what_it_lacks(inventory.lists, inventory.unread)
     inventory.note("Passed over files that hold no Kubernetes objects", skipped)
     inventory.note("Defined more than once, and the last counts", inventory.replaced)
     return inventory

@@ -2,6 +2,7 @@
 
 from placelog.model.controllers import CONTROLLERS, Job
 from placelog.model.pod import Pod
+from placelog.model.workloads import PodDisruptionBudget
 from placelog.query.words import some
 from placelog.sim.admission import unknown_rules
 from placelog.sim.whatif.moves.budgets import controller_of, covering
@@ -19,6 +20,8 @@ def caution(world: World, moved: list[Pod]) -> None:
             f"{kind}s are not known: {cause}" for kind in sorted(kinds) if (cause := state.feed.lacks(kind))
         ]
         world.unread += unknown_rules(state)
+    if moved and not world.origin.recorded and not state.cluster.objects.everywhere(PodDisruptionBudget):
+        world.notes.append("The files hold no PodDisruptionBudget, so the cluster is taken to have none")
     owned = [(pod, controller_of(state, pod)) for pod in moved if pod.owner]
     note(
         world,

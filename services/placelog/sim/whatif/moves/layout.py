@@ -179,12 +179,12 @@ class Layout:
         return chosen
 
     def carry_out(self, mover: Mover, indexes: list[int], waiting: frozenset[int] = frozenset()) -> Mover | None:
-        """Move these pods, the largest first. Each goes to its planned node, or to any that has room to spare.
+        """Move these pods, the largest first, and last those that follow others. One that cannot be moved is pinned.
 
-        Those that must leave a pod's planned node go first, but only if it finds no other. A pod that cannot be moved
-        is pinned.
+        Each goes to its planned node, or to any that has room to spare. Those that must leave its planned node go
+        before it, but only if it finds no other.
         """
-        for index in sorted(indexes, key=self.weight.item, reverse=True):
+        for index in sorted(indexes, key=lambda index: (bool(self.pods[index].spec.affinity), -self.weight[index])):
             pod, planned = self.pods[index], self.at.item(index)
             while self._is_home(mover, index):
                 wanted = self.with_room(self.size[:, index])

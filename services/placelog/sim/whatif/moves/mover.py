@@ -98,7 +98,11 @@ class Mover:
             return found
         assert replacement is not None, "a pod with no controller is objected to"
         reach = np.zeros(fork.state.cluster.nodes.capacity, np.bool_)
-        reach[_feasible(fork.state.context(replace(replacement, spec=replace(replacement.spec, requests={}))))] = True
+        # A pod that it must be near may leave the same node first.
+        cluster, beside = fork.state.cluster, forks.pods_on(fork.state, pod.node)
+        bound = [term for term in pod.spec.affinity if not any(cluster.term_matches(term, one) for one in beside)]
+        spec = replace(replacement.spec, requests={}, affinity=tuple(bound))
+        reach[_feasible(fork.state.context(replace(replacement, spec=spec)))] = True
         return reach
 
     def _evict(self, fork: Sandbox, pod: Pod) -> Evicted:
