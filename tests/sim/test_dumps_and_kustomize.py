@@ -25,8 +25,7 @@ def test_cluster_info_dump_in_each_of_its_forms(apiserver, kube, tmp_path):
         for name in (f"{form}.txt", form):
             cluster = load_cluster([tmp_path / name])
             assert ([one.name for one in cluster.nodes], {one.name for one in cluster.pods}) == (["n"], {"a", "b"})
-            assert not cluster.unread
-            assert any("without --all-namespaces" in note for note in cluster.notes) == (not more)
+            assert ["without --all-namespaces" in cause for cause in cluster.unread] == ([] if more else [True])
 
 
 def test_a_log_may_hold_anything(tmp_path):

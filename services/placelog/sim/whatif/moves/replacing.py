@@ -97,12 +97,13 @@ def _as_created(fresh: Pod, made: Pod, controller: Controller) -> Pod:
         may_differ = controller.revision not in ("", fresh.labels.get("controller-revision-hash"))
     else:  # the template of a Job or of a Deployment's ReplicaSet never changes
         may_differ = not (isinstance(controller, Job) or controller.owner)
-    spec = (
-        replace(made.spec, claims=own.claims, disks=own.disks, scheduler_name=own.scheduler_name) if may_differ else own
-    )
-    both = (own.requests, made.spec.requests)
-    requests = {name: max(one.get(name, 0) for one in both) for name in sorted({*both[0], *both[1]})}
-    larger = made.spec if requests == made.spec.requests != own.requests else own
-    scored = {name: getattr(larger, name) for name in ("placed_score_requests", "incoming_score_requests")}
-    spec = replace(spec, requests=requests, **scored)
+    mine = {name: getattr(own, name) for name in ("claims", "disks", "scheduler_name")}
+    requests, limits = _larger(own.requests, made.spec.requests), _larger(own.limits, made.spec.limits)
+    source = made.spec if requests == made.spec.requests != own.requests else own
+    scored = {name: getattr(source, name) for name in ("placed_score_requests", "incoming_score_requests")}
+    spec = replace(made.spec if may_differ else own, requests=requests, limits=limits, **mine, **scored)
     return fresh if spec == own else replace(fresh, spec=spec)
+
+
+def _larger(one: dict[str, int], other: dict[str, int]) -> dict[str, int]:
+    return {name: max(one.get(name, 0), other.get(name, 0)) for name in sorted({*one, *other})}
