@@ -13,12 +13,15 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from placelog.cli.options import Storage
 from placelog.cli.run.pipeline import ALL_ROLES, Pipeline, open_stores
 from placelog.engine.fold.snapshot import dump_state
 from placelog.inputs.config import load_config
 from placelog.ledger.restore import restore
+from placelog.ledger.signing import Signer
 from placelog.model.facts import FORMAT_VERSION, Fact, Sampled, encode_fact
 from placelog.model.load import sample_of
 from placelog.model.rounds import Snapshot
@@ -38,6 +41,7 @@ from tests.support.live import placelog
 from tests.support.objects import pod
 
 EXTENDER = Path(__file__).parents[2] / "examples/extender/extender.py"
+KEY = Ed25519PrivateKey.generate()  # only its public half is kept
 CONFIG = """
 profiles:
 - schedulerName: placelog
@@ -98,6 +102,7 @@ async def run(storage, snapshot_path=None):
     cluster = SimulatedCluster(wall_ms, pod_groups=True)
     async with AsyncExitStack() as stack:
         log, ledger = await open_stores(stack, storage, "live")
+        ledger.signer = Signer(lambda: KEY, "default", 5000)
         port, path = free_port(), storage.data_dir / "config.yaml"
         extender = stack.enter_context(subprocess.Popen([sys.executable, EXTENDER, str(port)]))
         stack.callback(extender.terminate)
@@ -127,11 +132,13 @@ def shared_pools():
 
 def main(target):
     target.mkdir()
+    (target / "signing.pub").write_bytes(KEY.public_key().public_bytes(Encoding.PEM, PublicFormat.SubjectPublicKeyInfo))
     (target / "shared-pools.json.gz").write_bytes(shared_pools())
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(run(Storage(None, None, "default", Path(scratch)), target / "snapshot.bin"))
         keep_history(target / "sqlite-history.json", "--data-dir", scratch)
         placelog("export", target / "archive.bin", "--data-dir", scratch)
+        placelog("export", target / "late-archive.bin", "--first-round", 10, "--data-dir", scratch)
         for path in Path(scratch).iterdir():
             (target / f"{path.name}.gz").write_bytes(gzip.compress(path.read_bytes()))
     with tempfile.TemporaryDirectory() as scratch, Postgres() as postgres:

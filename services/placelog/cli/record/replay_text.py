@@ -48,6 +48,8 @@ def print_verification(result: "Verification", of_ledger: bool = True) -> None:
     if result.passed:
         print_line(f"Verified {summary}", "bold green")
         print_line(f"The hash chain is whole, and ends in {result.last_hash}")
+        if result.first_round > 1:
+            print_line(f"The state before round {result.first_round} is taken on trust.", "yellow")
         if of_ledger:
             _print_tables(result)
         return
