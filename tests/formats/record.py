@@ -13,6 +13,7 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 
 import msgspec
+import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
@@ -52,6 +53,21 @@ profiles:
 extenders:
 - {urlPrefix: "http://127.0.0.1:%d", filterVerb: filter, prioritizeVerb: prioritize, weight: 1}
 """
+WHAT_IF_KINDS = list(
+    yaml.safe_load_all("""
+{apiVersion: v1, kind: LimitRange, metadata: {name: limits, namespace: idle},
+ spec: {limits: [{type: Container, default: {cpu: 100m}}]}}
+---
+{apiVersion: v1, kind: ResourceQuota, metadata: {name: quota, namespace: idle}, spec: {hard: {pods: "9"}}}
+---
+{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: idle, namespace: idle},
+ spec: {minAvailable: 1, selector: {matchLabels: {app: idle}}}}
+---
+{apiVersion: apps/v1, kind: Deployment, metadata: {name: idle, namespace: idle},
+ spec: {replicas: 0, selector: {matchLabels: {app: idle}},
+        template: {metadata: {labels: {app: idle}}, spec: {containers: [{name: main, image: idle}]}}}}
+""")
+)
 
 
 def nodes():
@@ -77,6 +93,7 @@ async def play(cluster, log, ledger):
             group | {"metadata": {"name": "job", "namespace": "default"}},
             *(pod(f"job-{n}", labels=gang) for n in (0, 1)),
         ],
+        WHAT_IF_KINDS,
         [volumes.storage_class("slow", provisioner="example.com/disk"), volumes.claim("data", "slow")],
         [dra.device_class(dra.GPU), dra.resource_slice("node-3", dra.GPU, 2), dra.claim("device")],
         [dra.claiming("device", cpu="100m"), pod("stateful", volumes=claim)],
@@ -85,6 +102,8 @@ async def play(cluster, log, ledger):
         for manifest in manifests:
             cluster.apply(manifest)
         await asyncio.sleep(2)
+    cluster.apply(nodes()[-1] | {"spec": {"unschedulable": True}})
+    await asyncio.sleep(2)
     restored = await restore(ledger)
     start, data = restored.state.round, dump_state(restored.state)
     await ledger.save_snapshot(Snapshot(start.number, restored.last_hash, start.time_ms, start.position, data))

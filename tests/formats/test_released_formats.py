@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from placelog.cli.options import Storage
 from placelog.engine import State, contents, enter_round, recompute
 from placelog.engine.fold.snapshot import load_state
+from placelog.inputs.keys import public_keys
 from placelog.ledger.derived.checking import rebuild
 from placelog.ledger.open import open_ledger
 from placelog.ledger.restore import restore
@@ -19,6 +20,7 @@ from placelog.log.open import open_log
 from placelog.model.facts import decode_fact
 from placelog.model.rounds import Round
 from placelog.replay.archive import open_archive
+from placelog.replay.signatures import SignatureCheck
 from placelog.replay.verify import verify
 from placelog.stack.postgres import postgres_program
 from tests.support.live import placelog
@@ -105,6 +107,17 @@ def test_the_snapshot(release):
 async def test_the_archive(release):
     with open_archive(release / "archive.bin") as archive:
         await check_replays(archive, history_of(release, "sqlite"))
+
+
+@pytest.mark.parametrize("key", sorted(Path(__file__).parent.glob("*/signing.pub")), ids=lambda one: one.parent.name)
+async def test_signatures_hold_and_a_late_archive_says_why_a_pod_waits(key, tmp_path):
+    (tmp_path / "ledger.db").write_bytes(gzip.decompress((key.parent / "ledger.db.gz").read_bytes()))
+    async with Storage(data_dir=tmp_path).ledger() as ledger:
+        with open_archive(key.parent / "late-archive.bin") as archive:
+            for record in (ledger, archive):
+                result = await verify(record, signed=SignatureCheck(public_keys([key]), "default"))
+                assert (result.passed, result.signatures.ranges[-1].last_round) == (True, result.last_round)
+            assert "ml/trainer" in [one.decision.pod for one in archive.earlier_decisions]
 
 
 def test_random_runs_of_engine_1_are_decided_alike_and_lead_to_its_snapshots():

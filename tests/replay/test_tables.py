@@ -170,6 +170,9 @@ async def test_a_pruned_ledger_is_checked_as_far_as_its_rounds_tell(stored):
         "DELETE FROM placelog_pods WHERE name = 'theirs'",
         "UPDATE placelog_decisions SET seq = 999 WHERE name = 'late'",
         "DELETE FROM placelog_node_changes WHERE node = 'd'",
+        "INSERT INTO placelog_changes (round, time_ms, cluster, kind, namespace, name, before, after) "
+        f"VALUES (1, {recorder.now_ms}, 1, 'Node', '', 'a', '', '')",
+        f"UPDATE placelog_decisions SET time_ms = {recorder.now_ms} WHERE name = 'huge' AND seq < 9",
     ):
         await execute(stored, statement)
         assert await fault(stored), statement
@@ -266,3 +269,16 @@ async def test_an_earlier_release_kept_the_workload_of_a_pod_that_was_orphaned_a
     await execute(ledger, "UPDATE placelog_clusters SET derived_from_round = NULL")
     assert (await ledger.pod("uid-web-0")).workload == "ReplicaSet/web"
     assert not await fault(ledger)
+
+
+async def test_a_range_after_a_clock_was_set_back(ledger):
+    recorder = await Recorder(ledger).start(node("a"))
+    await recorder.step(pod("early"), node("b"), seconds=3600)
+    recorder.delete("early")
+    await recorder.step()
+    await recorder.step(seconds=-3600)
+    await recorder.step(pod("late"))
+    last = (await ledger.head()).last_round
+    assert (await ledger.round_start(last)).time_ms < (await ledger.pod("uid-early")).gone_ms
+    assert (await verify(ledger, last)).tables.unchecked_rows > 5
+    assert [(await verify(ledger, first)).passed for first in (1, last)] == [True, True]

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from sqlalchemy import Table, select
+from sqlalchemy import Table, func, select
 
 from placelog.engine import ENGINE_VERSIONS, SnapshotError, contents, load_state
 from placelog.ledger.databases.database import Session
 from placelog.ledger.derived.earlier import Sightings, added_columns
 from placelog.ledger.derived.rows import Row, Rows
 from placelog.ledger.derived.scratch import Scratch
-from placelog.ledger.format.tables import clusters, decisions, metadata, pods, snapshots
+from placelog.ledger.format.tables import clusters, decisions, metadata, pods, rounds, snapshots
 from placelog.ledger.reading import journal
 from placelog.model.facts import VIEW_VERSION
 from placelog.model.rounds import Round
@@ -40,10 +40,14 @@ class Expected:
         self._scratch, self._cluster, self._in_full = scratch, cluster, in_full
         self._cut, self._seq = scratch.base.number, scratch.restored.state.seq
         self._slack_ms = _CLOCKS_MS + max(0, -scratch.restored.state.feed.skew_ms)
-        self._cut_ms = scratch.base.time_ms + self._slack_ms
+        head, r = self.head(session), rounds.c
+        skipped = select(func.max(r.time_ms)).where(
+            r.cluster == cluster, r.number.between(head["first_round"], self._cut)
+        )
+        self._cut_ms = max(scratch.base.time_ms, session.execute(skipped).scalar() or 0) + self._slack_ms
         self._added_to_pods = added_columns(pods) or {}
         self._inherited = {row["uid"]: row for row in self.derived(pods)}
-        self.full_from: int | None = self.head(session)["derived_from_round"]
+        self.full_from: int | None = head["derived_from_round"]
         self._is_stripped = in_full or (self.full_from is not None and self.full_from <= self._cut + 1)
         if not self._is_stripped:
             scratch.wants = Sightings(scratch.restored.state).was_noted
@@ -62,6 +66,10 @@ class Expected:
     def follow(self, session: Session, pages: int | None = None) -> bool:
         """Take in the ledger's later rounds, or some pages of them. Returns whether more are waiting."""
         head, scratch = self.head(session), self._scratch
+        if self.full_from is None and (head["derived_from_round"] or 0) > scratch.last_round:
+            self.full_from = head["derived_from_round"]  # the decider has been upgraded meanwhile
+        if head["derived_from_round"] != self.full_from and not self._in_full:
+            raise NotFound("the ledger was rebuilt while it was being read; run again")
         while scratch.last_round < head["last_round"]:
             if pages == 0:
                 return True
@@ -182,8 +190,8 @@ class Expected:
     def _precedes_cut(self, row: Row) -> bool:
         """Then no round may tell of it, and pruning may have dropped it."""
         number, time_ms = row.get("round", row.get("number")), row.get("gone_ms", row.get("time_ms"))
-        value, most = (time_ms, self._cut_ms) if number is None else (number, self._cut)
-        return bool(self._cut) and isinstance(value, int) and value <= most
+        is_early = number is None or (isinstance(number, int) and number <= self._cut)
+        return bool(self._cut) and is_early and isinstance(time_ms, int) and time_ms <= self._cut_ms
 
     def expected_row(self, table: Table, stored: Row | None, derived: Row | None) -> Row | None:
         """What should be stored. Where the rounds cannot tell, that is what is stored."""
