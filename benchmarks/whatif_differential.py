@@ -26,6 +26,8 @@ def main() -> int:
     parser.add_argument("--clusters", type=int, default=200)
     parser.add_argument("--seed", type=int, default=1, help="of the first cluster; the next ones count up")
     parser.add_argument("--question", choices=QUESTIONS, help="take only the seeds that ask this")
+    parser.add_argument("--defrag", action="store_true", help="ask defrag instead; only its yeses are checked")
+    parser.add_argument("--tight", action="store_true", help="more spread and backlog, and fewer outright blockers")
     parser.add_argument("--at-once", type=int, default=16, help="clusters side by side")
     parser.add_argument("--dumps", type=Path, help="save the objects of each trial in DUMPS/SEED")
     options = parser.parse_args()
@@ -35,6 +37,7 @@ def main() -> int:
     seeds = sorted(set(options.seeds)) or [seed for seed in following if options.question in (None, kind_of(seed))]
     seeds = seeds if options.seeds else seeds[: options.clusters]
 
+    how = {"kind": "defrag" if options.defrag else None, "tight": options.tight}
     ended, counts, started = Counter(), Counter(), time.monotonic()
     with (
         tempfile.TemporaryDirectory() as directory,
@@ -42,7 +45,7 @@ def main() -> int:
         apiserver.client() as kube,
         ControlPlane(apiserver, kube, Path(directory)) as plane,
     ):
-        for done, (seed, future) in enumerate(run_trials(plane, seeds, options.at_once), 1):
+        for done, (seed, future) in enumerate(run_trials(plane, seeds, options.at_once, **how), 1):
             if error := future.exception():
                 print(f"seed {seed} could not be judged:", *traceback.format_exception(error), flush=True)
                 continue
@@ -60,7 +63,7 @@ def main() -> int:
         return ended[key, said, True] + ended[key, said, False]
 
     print(f"{'':10}" + "".join(f"{said:>13}{'worked' if worked else 'failed':>8}" for said, worked in AGAINST.items()))
-    for key in (*QUESTIONS, "all"):
+    for key in ["defrag"] if options.defrag else [*QUESTIONS, "all"]:
         print(f"{key:10}" + "".join(f"{total(said, key):13}{ended[key, said, how]:8}" for said, how in AGAINST.items()))
     for name, count in sorted(counts.items()):
         print(f"{count:6}  {name}")

@@ -18,6 +18,7 @@ WANTED = "wanted"  # the app that make-room is asked about
 _VERSIONS = {"Deployment": "apps/v1", "StatefulSet": "apps/v1", "DaemonSet": "apps/v1", "Job": "batch/v1"}
 _VERSIONS |= {"PodDisruptionBudget": "policy/v1"}
 _APPS = ("web", "db", "cache", "queue", "batch", "edge", "auth", "mail", "search", "report", "cart", "feed")
+_FULLNESS = {"drain": (0.15, 0.5), "fit": (0.4, 0.85), "make_room": (0.55, 0.85), "defrag": (0.3, 0.65)}
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -44,8 +45,9 @@ def kind_of(seed):
     return QUESTIONS[seed % len(QUESTIONS)]
 
 
-def random_case(seed):
-    return _Maker(seed).case
+def random_case(seed, kind=None, tight=False):
+    """A `tight` one has more spread and backlog and fewer outright blockers, so that order matters more often."""
+    return _Maker(seed, kind or kind_of(seed), tight).case
 
 
 def template_of(workload):
@@ -67,9 +69,10 @@ def _of(app):
 
 
 class _Maker:
-    def __init__(self, seed):
+    def __init__(self, seed, kind, tight):
+        self.tight = tight
         self.dice = dice = Dice(seed)
-        self.case = case = Case(seed, kind_of(seed), f"seed-{seed}")
+        self.case = case = Case(seed, kind, f"seed-{seed}")
         self.defaults = {}
         zones = dice.one("a", "ab", "ab", "abc")
         case.nodes = [self._node(number, zones[number % len(zones)]) for number in range(dice.randint(3, 6))]
@@ -79,19 +82,19 @@ class _Maker:
             case.first = [self._limit_range(defaultRequest=self.defaults, default={"cpu": "4"}, max={"cpu": "4"})]
         for app in ("agent", "logs")[: dice.one(0, 1, 1, 2)]:
             self._add_daemons(app)
-        fullness = dice.uniform(*{"drain": (0.15, 0.5), "fit": (0.4, 0.85), "make_room": (0.55, 0.85)}[case.kind])
+        fullness = dice.uniform(*_FULLNESS[kind]) + 0.15 * (tight and kind == "drain")
         room = sum(each.cpu for each in self.layout.nodes.values())
         for app in _APPS:
             if len(case.workloads) < 2 or sum(pod.cpu for pod in self._pods()) < fullness * room:
                 self._add_workload(app)
-        if dice.chance(15):
+        if dice.chance(50 if tight else 15):
             self._add_waiting("backlog")
         getattr(self, f"_ask_{case.kind}")()
         for workload in case.workloads:
             self._trouble(workload)
-        if dice.chance(45 if case.kind == "fit" else 25):
+        if dice.chance(45 if kind == "fit" else 25) and not tight:
             case.last.append(self._quota())
-        if not case.first and dice.chance(20):
+        if not case.first and dice.chance(20) and not tight:
             case.last.append(self._later_limit_range())
 
     def _pods(self):
@@ -126,7 +129,7 @@ class _Maker:
             "nodeSelector": {POOL: self.case.namespace} | dice.maybe(10, {"disk": "ssd"}),
             **dice.maybe(25, {"tolerations": [{"key": "dedicated", "operator": "Exists"}]}),
             **dice.maybe(2, {"tolerations": [{"operator": "Exists"}]}),
-            **dice.maybe(8, {"volumes": [{"name": "scratch", "emptyDir": {}}]}),
+            **dice.maybe(0 if self.tight else 8, {"volumes": [{"name": "scratch", "emptyDir": {}}]}),
         }
         return {"metadata": {"labels": {"app": app}}, "spec": spec}
 
@@ -141,7 +144,7 @@ class _Maker:
         elif earlier and dice.chance(6):
             term = {"topologyKey": dice.one(HOST, ZONE, ZONE), "labelSelector": _of(dice.choice(earlier))}
             spec["affinity"] = {"podAffinity": {_REQUIRED: [term]}}
-        if dice.chance(22):
+        if dice.chance(55 if self.tight else 22):
             rule = {
                 "topologyKey": dice.one(HOST, ZONE),
                 "maxSkew": dice.one(1, 1, 2),
@@ -201,7 +204,7 @@ class _Maker:
     def _add_workload(self, app):
         dice, case, workload = self.dice, self.case, self._random_workload(app)
         spec, pod = template_of(workload)["spec"], read_pod(template_of(workload), self.defaults)
-        pinned = workload["kind"] == "Deployment" and dice.chance(4)
+        pinned = workload["kind"] == "Deployment" and dice.chance(0 if self.tight else 4)
         for _ in range(1 if pinned else size_of(workload)):
             if places := self.layout.places(pod):
                 self._seat(app, pod, [dice.choice(places)])
@@ -236,6 +239,7 @@ class _Maker:
             size = size_of(workload)
             least = {"minAvailable": dice.one(1, size - 1, size - 1, size, "50%")}
             spec = dice.one(least, {"maxUnavailable": dice.one(0, 1, 1, 1, 1, 2, "25%")}) | {"selector": _of(app)}
+            spec = {"maxUnavailable": 1, "selector": _of(app)} if self.tight else spec
             spec |= dice.maybe(35, {"unhealthyPodEvictionPolicy": dice.one("AlwaysAllow", "IfHealthyBudget")})
             case.last.append(self._manifest("PodDisruptionBudget", name, spec))
 
@@ -271,6 +275,9 @@ class _Maker:
         nodes = dice.sample(used, 2 if len(used) > 3 and dice.chance(20) else 1)
         flags = dice.maybe(65, {"delete_emptydir_data": True}) | dice.maybe(55, {"force": True})
         self.case.question = {"nodes": nodes} | flags
+
+    def _ask_defrag(self):
+        self.case.question = {"nodes": [each["metadata"]["name"] for each in self.case.nodes]}
 
     def _ask_make_room(self):
         self._add_waiting(WANTED)

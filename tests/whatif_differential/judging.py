@@ -77,11 +77,11 @@ class Trial:
         (directory / "trial.txt").write_text(f"{self}\n")
 
 
-def run_trials(plane, seeds, at_once):
+def run_trials(plane, seeds, at_once, **how):
     """Yields each seed with the future of its Trial, in order."""
     pool = ThreadPoolExecutor(at_once)
     try:
-        yield from [(seed, pool.submit(run_trial, plane, random_case(seed))) for seed in seeds]
+        yield from [(seed, pool.submit(run_trial, plane, random_case(seed, **how))) for seed in seeds]
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -117,11 +117,15 @@ class _Doing:
             new = [pod for pod in self._new_pods() if node_of(pod) in nodes and _owner(pod) != "DaemonSet"]
             return self._harm() + [f"{_name(pod)} came to {node_of(pod)}" for pod in new]
 
-        def lacking():
-            left = [pod for pod in self.watched.of("Pod") if node_of(pod) in nodes and _owner(pod) != "DaemonSet"]
-            return [f"{_name(pod)} is still on {node_of(pod)}" for pod in left] + self._not_replaced()
+        command = shlex.join(["kubectl", "drain", *nodes, "--ignore-daemonsets", *flags])
+        self._run([command], partial(self._not_emptied, nodes), harm)
 
-        self._run([shlex.join(["kubectl", "drain", *nodes, "--ignore-daemonsets", *flags])], lacking, harm)
+    def defrag(self, _):
+        if self.trial.answer["ok"]:
+            self._follow_plan(partial(self._not_emptied, self.trial.answer["plan"]["freed"]))
+        else:
+            self.trial.faults = ["it was not tried"]
+            self.trial.counts["noes, which are not checked"] = 1
 
     def fit(self, release):
         path = self.plane.write(f"release-{self.trial.seed}.json", "\n".join(map(json.dumps, release)))
@@ -134,29 +138,28 @@ class _Doing:
             started = any(map(is_running, self.watched.pods(WANTED)))
             return self._not_replaced() + ([] if started else self._shortfall(WANTED, 1))
 
-        def harm():
-            bare = [pod for pod in self._removed_pods() if not _owner(pod)]
-            return self._harm() + [f"{_name(pod)} was removed, and has no controller" for pod in bare]
-
         if trial.answer["ok"]:
-            moves = trial.answer["plan"]["moves"]
-            self._run(trial.answer["plan"]["commands"], lacking, harm)
-            # A pod that a plan moves twice has no real UID the second time.
-            apps = {uid: app_of(pod) for uid, pod in self.pods_before.items()}
-            planned = Counter((apps.get(move["uid"]), move["to_node"]) for move in moves)
-            landed = Counter((app_of(pod), node_of(pod)) for pod in self._new_pods())
-            trial.counts["moves planned"] = len(moves)
-            trial.counts["replacements that landed as planned"] = (planned & landed).total()
+            moves = self._follow_plan(lacking)
             trial.counts["plans longer than the search's"] = int(bool(found) and len(found) < len(moves))
             trial.counts["plans that the search missed"] = int(not found)
         elif found:
-            self._carry_out(found, lacking, harm)
+            self._carry_out(found, lacking)
             trial.counts[f"noes whose counter-plan {'failed' if trial.faults else 'worked'}"] = 1
         else:
             trial.faults = [f"a search of all sequences of up to {MOST_MOVES} moves found none"]
             trial.counts["noes with no counter-plan"] = 1
 
-    def _carry_out(self, moves, lacking, harm):
+    def _follow_plan(self, lacking):
+        plan, counts = self.trial.answer["plan"], self.trial.counts
+        self._run(plan["commands"], lacking, self._harm_by_moves)
+        # A replacement that moves on has no UID yet, but its name begins as its app's does.
+        planned = Counter((move["pod"].partition("/")[2].split("-")[0], move["to_node"]) for move in plan["moves"])
+        landed = Counter((app_of(pod), node_of(pod)) for pod in self._new_pods())
+        counts["moves planned"] = len(plan["moves"])
+        counts["replacements that landed as planned"] = (planned & landed).total()
+        return plan["moves"]
+
+    def _carry_out(self, moves, lacking):
         """Cordons steer each replacement to its node."""
         nodes = [_name(node) for node in self.watched.of("Node") if not node["spec"].get("unschedulable")]
         uncordon = f"kubectl uncordon {' '.join(nodes)}"
@@ -165,10 +168,10 @@ class _Doing:
             eviction = json.dumps({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": one.name}})
             self._run([f"kubectl cordon {' '.join(nodes)}", *([f"kubectl uncordon {to}"] if to in nodes else [])], list)
             evict = f"echo '{eviction}' | kubectl create --raw {self.plane.kube.path(pod)}/eviction -f -"
-            self._run([evict], self._not_replaced, harm)
+            self._run([evict], self._not_replaced, self._harm_by_moves)
             if self.trial.faults:
                 return
-        self._run([uncordon], lacking, harm)
+        self._run([uncordon], lacking, self._harm_by_moves)
 
     def _run(self, commands, lacking, harm=list):
         """Until the commands fail, harm is done, nothing is lacking any more, or nothing happens any more."""
@@ -226,6 +229,14 @@ class _Doing:
         causes = {_name(pod): condition(pod, "DisruptionTarget").get("reason") for pod in self._removed_pods()}
         preempted = [name for name, cause in causes.items() if cause == "PreemptionByScheduler"]
         return [f"Job {_name(job)} failed" for job in failed] + [f"{name} was preempted" for name in preempted]
+
+    def _harm_by_moves(self):
+        bare = [pod for pod in self._removed_pods() if not _owner(pod)]
+        return self._harm() + [f"{_name(pod)} was removed, and has no controller" for pod in bare]
+
+    def _not_emptied(self, nodes):
+        left = [pod for pod in self.watched.of("Pod") if node_of(pod) in nodes and _owner(pod) != "DaemonSet"]
+        return [f"{_name(pod)} is still on {node_of(pod)}" for pod in left] + self._not_replaced()
 
     def _not_replaced(self):
         running = Counter(app_of(pod) for pod in self.pods_before.values() if is_running(pod) and _owner(pod))
