@@ -6,7 +6,8 @@ from placelog.model import facts, guards
 from placelog.model.pod import GANG_LABEL
 from tests.engine.driver import Live
 from tests.support.objects import node, pod
-from tests.whatif.test_questions import on_live
+from tests.support.storage import bound
+from tests.whatif.test_questions import deployment, on_live
 from tests.whatif.workloads import blocked, budget, running
 
 TWO = [node("a"), node("b", cpu=8)]
@@ -124,13 +125,14 @@ def test_kubectls_flags_and_an_unreachable_node(ask):
     assert forced["ok"] and "Deleted for good, as they have no controller: default/bare" in forced["notes"]
     silent = node("a")
     silent["spec"] = {"taints": [{"key": "node.kubernetes.io/unreachable", "effect": "NoExecute"}]}
-    assert blocked(ask([silent, node("b"), *running("web", "a")], **DRAIN)) == {("web-0", "unreachable")}
+    assert blocked(ask([silent, node("b"), *running("web", "a")], **DRAIN)) == {("web-0", "stuck")}
 
 
 @pytest.mark.parametrize(
     ("annotations", "volumes", "kind"),
     [
         ({}, SCRATCH, "local_data"),
+        ({}, [{"name": "v", "emptyDir": None}], "local_data"),
         ({}, [{"name": "v", "hostPath": {"path": "/x"}}], "local_data"),
         ({}, [{"name": "v", "emptyDir": {"medium": "Memory"}}], None),
         ({guards.SAFE_LOCAL_VOLUMES: "u, v"}, SCRATCH, None),
@@ -165,3 +167,64 @@ def test_a_record_that_lacks_what_an_eviction_depends_on_gives_no_yes():
         kind.view_version = 3
     for found in on_live(live, questions=[DRAIN, {"scale_down": {}}, {"defrag": {"nodes": ["a"]}}]).answers:
         assert not found.ok and not found.complete and "an older watcher wrote the record" in found.summary
+
+
+def test_a_deployment_stands_in_for_the_replica_set_that_files_lack(ask):
+    web = deployment("web", 1, replicas=2)
+    assert {kind for _, kind in blocked(ask([*TWO, web, budget("web", maxUnavailable=0)], drain={"nodes": ["b"]}))} == {
+        "budget"
+    }
+    assert blocked(ask([*TWO, deployment("web", 1, node="a")], **DRAIN)) == {("web-0", "pinned")}
+
+
+@pytest.mark.parametrize("kind", ["Job", "Workflow"])
+def test_a_batch_pod_whose_controller_is_not_at_hand_gives_no_yes_and_is_in_no_plan(ask, kind):
+    cluster = [*TWO, *running("step", "a", kind=kind, restartPolicy="Never")[1:], *running("web", "b")]
+    found = ask(cluster, **DRAIN)
+    assert not found["complete"] and "end the run of default/step-0" in found["summary"]
+    assert blocked(ask(cluster, defrag={"nodes": ["a"]})) == {("step-0", "job_fails")}
+
+
+@pytest.mark.parametrize(("part", "ours", "theirs"), [("os", "linux", "windows"), ("arch", "amd64", "arm64")])
+def test_a_pod_is_not_sent_to_a_platform_that_it_is_not_known_to_run_on(ask, part, ours, theirs):
+    nodes = [node(name, labels={f"kubernetes.io/{part}": value}) for name, value in (("a", ours), ("b", theirs))]
+    cluster = [*nodes, *running("web", "a"), *running("other", "b")]
+    found = ask(cluster, **DRAIN)
+    assert (found["complete"], blocked(found)) == (False, {("web-0", "platform")})
+    assert not ask(cluster, defrag={})["ok"]
+    assert ask([*nodes, *running("web", "a", "b")], **DRAIN)["ok"]
+
+
+def test_a_disk_that_another_pod_keeps_attached_cannot_follow(ask):
+    disk = bound("data")
+    next(one for one in disk if one["kind"] == "PersistentVolume")["spec"]["csi"] = {
+        "driver": "disk.example.com",
+        "volumeHandle": "h",
+    }
+    uses = {"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "data"}}]}
+    cluster = [*TWO, node("c", cpu=8), *disk, *running("web", "a", "a", **uses)]
+    assert {kind for _, kind in blocked(ask(cluster, **DRAIN))} == {"volume"}
+    assert not ask(cluster, defrag={"nodes": ["a"]})["ok"]
+    driver = {"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": "disk.example.com"}}
+    assert ask([*cluster, driver | {"spec": {"attachRequired": False}}], **DRAIN)["ok"]
+
+
+def test_kubectl_stops_at_pods_that_need_no_new_place(ask):
+    held = running("held", "a")[1]
+    held["metadata"] |= {"deletionTimestamp": "2026-01-01T00:00:00Z", "finalizers": ["example.com/backup"]}
+    agents = running("agent", "a", kind="Agent", annotations={guards.DAEMON_POD: "true"})[1:]
+    orphan, other = running("orphan", "a", kind="DaemonSet")[1], running("other", kind="DaemonSet")[0]
+    found = ask([*TWO, held, *agents, budget("agent", minAvailable=1), orphan, other], **DRAIN)
+    assert blocked(found) == {("held-0", "stuck"), ("agent-0", "budget"), ("orphan-0", "bare_pod")}
+
+
+def test_a_pod_that_tolerates_the_cordon_may_come_back_on_a_tie(ask):
+    found = ask([node("a"), node("b"), *running("web", "a", tolerations=[{"operator": "Exists"}])], **DRAIN)
+    assert (found["ok"], found["complete"]) == (False, False)
+
+
+def test_the_control_plane_is_known_by_more_than_its_label(ask):
+    tainted = node("tainted", taints=[{"key": "node-role.kubernetes.io/master", "effect": "NoSchedule"}])
+    static = running("kube-apiserver", "a", kind="Node")[1]
+    nodes = [*TWO, node("rke", labels={"node-role.kubernetes.io/etcd": "true"}), tainted]
+    assert ask([*nodes, static], scale_down={})["scale_down"]["removable"] == ["b"]

@@ -131,6 +131,12 @@ def test_defrag_spares_the_control_plane_and_fills_no_empty_node(ask):
     assert found["plan"]["commands"][-1] == "kubectl uncordon node/idle"
 
 
+def test_no_pod_is_moved_to_gpus_that_it_does_not_want_or_to_a_leaving_node(ask):
+    leaving = node("c", taints=[{"key": "DeletionCandidateOfClusterAutoscaler", "effect": "PreferNoSchedule"}])
+    cluster = [node("a"), node("b", **{"nvidia.com/gpu": 1}), leaving, *running("web", *"abc")]
+    assert not ask(cluster, defrag={"nodes": ["a"]})["ok"]
+
+
 def overfull(state):
     nodes = state.cluster.nodes
     return any((nodes.used(name) > nodes.has(name)).any() for name in nodes.requested)

@@ -190,6 +190,8 @@ class Pod(View, frozen=True, kw_only=True):
     local_data: tuple[LocalVolume, ...] = ()
     guards: Guards = ()
     priority_class: str = ""
+    runs_once: bool = False  # its restartPolicy is not Always
+    finalizers: tuple[str, ...] = ()  # while it is terminating
 
     @property
     def gang(self) -> GroupRef | None:

@@ -71,6 +71,7 @@ class CSINode(View, frozen=True, kw_only=True):
 class CSIDriver(View, frozen=True, kw_only=True):
     tracks_capacity: bool = False
     must_be_installed: bool = False  # preventPodSchedulingIfMissing
+    skips_attach: bool = False  # attachRequired is false; from view 4
 
 
 class CSIStorageCapacity(View, frozen=True, kw_only=True):

@@ -67,9 +67,11 @@ def foreign(ctx: CycleContext, opened: Sequence[Node]) -> list[set[str]]:
     """For each node, its OS and architecture as far as they differ from those of the pod's own nodes."""
     spec, nodes = ctx.pod.spec, list(filter(None, ctx.cluster.nodes.views))
     meant = [node for node in nodes if _is_meant_for(spec, node)]
-    parts = [part for part in _PLATFORM if not _names(spec, part)]  # where it does, no remedy changes that
-    known = {part: {_platform(node, part) for node in meant} or _usual(nodes, part) for part in parts}
-    return [{name for part in parts if (name := _platform(node, part)) and name not in known[part]} for node in opened]
+    parts = [part for part in _PLATFORM if not names_part(spec, part)]  # where it does, no remedy changes that
+    known = {part: {platform_of(node, part) for node in meant} or _usual(nodes, part) for part in parts}
+    return [
+        {name for part in parts if (name := platform_of(node, part)) and name not in known[part]} for node in opened
+    ]
 
 
 def cautions(ctx: CycleContext, opened: Sequence[Node], tolerated: Sequence[Taint]) -> Iterator[str]:
@@ -77,7 +79,7 @@ def cautions(ctx: CycleContext, opened: Sequence[Node], tolerated: Sequence[Tain
     spec = ctx.pod.spec
     if others := set[str]().union(*foreign(ctx, opened)):
         yield f"it could land on {' or '.join(sorted(others))} nodes, where its images may not run"
-    elif any(map(is_for_a_platform, tolerated)) and not any(_names(spec, part) for part in _PLATFORM):
+    elif any(map(is_for_a_platform, tolerated)) and not any(names_part(spec, part) for part in _PLATFORM):
         yield "the taint keeps out pods whose images may not run there"
     opened = [node for node in opened if not _is_meant_for(spec, node)]
     if any(wastes_accelerators(spec, node) for node in opened):
@@ -86,7 +88,7 @@ def cautions(ctx: CycleContext, opened: Sequence[Node], tolerated: Sequence[Tain
         yield "those nodes are kept for the cluster's own components"
 
 
-def _names(spec: PodSpec, part: str) -> bool:
+def names_part(spec: PodSpec, part: str) -> bool:
     terms = (spec.node_affinity.required if spec.node_affinity else None) or ()
     needs = (*spec.node_selector, *(need for term in terms for need in term.labels))
     return any(_PLATFORM[part].search(need.key) for need in needs)
@@ -101,11 +103,11 @@ def _is_meant_for(spec: PodSpec, node: Node) -> bool:
     )
 
 
-def _platform(node: Node, part: str) -> str:
+def platform_of(node: Node, part: str) -> str:
     return node.labels.get(f"kubernetes.io/{part}") or node.labels.get(f"beta.kubernetes.io/{part}", "")
 
 
 def _usual(nodes: Sequence[Node], part: str) -> set[str]:
     """For a pod whose own nodes are all gone: what images are usually built for, or else what most nodes run."""
-    counts = Counter(sorted(_platform(node, part) for node in nodes))
+    counts = Counter(sorted(platform_of(node, part) for node in nodes))
     return (counts.keys() & {"linux", "amd64"}) or {name for name, _ in counts.most_common(1)}

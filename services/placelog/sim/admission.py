@@ -53,6 +53,9 @@ def admit_manifest(state: State, manifest: Manifest, *, recorded: bool = False) 
 
     Only a `recorded` cluster is known to have no class that the state lacks, and insists on a limit for a GPU.
     """
+    for volume in manifest.spec.get("volumes", ()):
+        if volume.keys() <= {"name"}:  # as after `emptyDir:` with nothing below it
+            volume["emptyDir"] = {}
     try:
         findings = admit_pod(manifest.body, state.cluster.objects, stored=manifest.stored)
     except Refusal as refusal:

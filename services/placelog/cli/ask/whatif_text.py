@@ -22,7 +22,8 @@ _BLOCKERS = {
     "job_fails": "Fails its Job",
     "gang": "Breaks its gang",
     "not_replaced": "Not replaced",
-    "unreachable": "Unreachable",
+    "stuck": "Never gone",
+    "platform": "Another platform",
 }
 
 

@@ -61,6 +61,8 @@ def read_pod(raw: Json) -> Pod:
         local_data=tuple(local_data(pod.spec.volumes)),
         guards=guards_in(meta.annotations),
         priority_class=pod.spec.priority_class_name,
+        runs_once=pod.spec.restart_policy in ("Never", "OnFailure"),
+        finalizers=meta.finalizers if meta.deletion_timestamp else (),
     )
 
 

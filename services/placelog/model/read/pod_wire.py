@@ -75,6 +75,7 @@ class WirePodSpec(Closed, frozen=True):
     scheduler_name: str = ""
     priority: Int32 = 0
     priority_class_name: str = ""
+    restart_policy: str = ""
     preemption_policy: str = ""
     scheduling_gates: tuple[_Named, ...] = ()
     resource_claims: tuple[_PodClaim, ...] = ()
@@ -98,7 +99,6 @@ class WirePodSpec(Closed, frozen=True):
     image_pull_secrets: Raw = UNREAD
     os: Raw = UNREAD
     readiness_gates: Raw = UNREAD
-    restart_policy: Raw = UNREAD
     runtime_class_name: Raw = UNREAD
     security_context: Raw = UNREAD
     service_account: Raw = UNREAD
@@ -172,6 +172,7 @@ class PodAnnotations(Wire, frozen=True, omit_defaults=True):
 
 class _PodMeta(Meta, frozen=True):
     annotations: PodAnnotations = PodAnnotations()
+    finalizers: tuple[str, ...] = ()
 
 
 class WirePod(Wire, frozen=True):

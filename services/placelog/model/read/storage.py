@@ -117,6 +117,7 @@ class _CsiNode(Wire, frozen=True):
 
 class _DriverSpec(Wire, frozen=True):
     storage_capacity: bool = False
+    attach_required: bool = True
     prevent_pod_scheduling_if_missing: bool = False
 
 
@@ -233,6 +234,7 @@ def read_csi_driver(raw: Json) -> storage.CSIDriver:
         name=wire.metadata.name,
         tracks_capacity=wire.spec.storage_capacity,
         must_be_installed=wire.spec.prevent_pod_scheduling_if_missing,
+        skips_attach=not wire.spec.attach_required,
     )
 
 

@@ -20,7 +20,7 @@ from placelog.model.pod import Pod
 from placelog.model.workload_kinds import WorkloadKind
 from placelog.model.workloads import Namespace
 from placelog.sim.admission import RULE_KINDS
-from placelog.sim.importers import volumes
+from placelog.sim.importers import cluster_info, volumes
 from placelog.sim.importers.admission import Admission
 from placelog.sim.importers.budgets import budget_view
 from placelog.sim.importers.controllers import WORKLOADS, Controllers
@@ -46,6 +46,7 @@ class Cluster:
     autoscalers: list[Autoscaler] = field(default_factory=list)
     release: Inventory = field(default_factory=Inventory)  # the workloads to be rolled out over these views
     listed: Listed = field(default_factory=dict)  # of an exported cluster
+    omits_budgets: bool = False  # it is a cluster-info dump, with nothing added from kubectl get
 
     @property
     def pods(self) -> list[Pod]:
@@ -126,6 +127,7 @@ def load_cluster(
         inventory.autoscalers,
         release,
         admission.listed,
+        cluster_info.is_dump(inventory.lists) and not inventory.lists[""],
     )
 
 

@@ -24,9 +24,13 @@ def without_logs(source: str, unread: list[str], text: str) -> str:
     return "".join([*parts, text[position:tail], _LAST_LINE.sub("", text[tail:])])
 
 
+def is_dump(lists: Counter[str]) -> bool:
+    """`lists` counts the lists that were read, by the kind of their items; those of kubectl get name none."""
+    return all(lists[kind] for kind in ("Node", "Event", "ReplicationController", "Pod"))
+
+
 def what_it_lacks(lists: Counter[str], unread: list[str]) -> list[str]:
-    """Notes. `lists` counts the typed lists that were read, by the kind of their items."""
-    if not all(lists[kind] for kind in ("Node", "Event", "ReplicationController", "Pod")):
+    if not is_dump(lists):
         return []
     if lists["Pod"] < _USUAL_NAMESPACES:
         unread.append("The dump was made without --all-namespaces, so nodes may have less room than they seem to")

@@ -20,7 +20,8 @@ BlockerKind: TypeAlias = Literal[
     "job_fails",
     "gang",
     "not_replaced",
-    "unreachable",
+    "stuck",
+    "platform",
 ]
 
 

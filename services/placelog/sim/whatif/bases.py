@@ -43,7 +43,7 @@ def from_files(paths: Sequence[str | Path], nodes: Sequence[str] = (), config_pa
     if cluster.refused:
         pod, reason = next(iter(cluster.refused.items()))
         notes.append(f"The base lacks {len(cluster.refused):,} pod(s), such as {pod}: {reason}")
-    return Origin(state, recorded=False, notes=notes, unread=cluster.unread, autoscalers=cluster.autoscalers)
+    return Origin(state, False, notes, cluster.unread, cluster.autoscalers, cluster.omits_budgets)
 
 
 def refuse_base(request: Cursor) -> None:

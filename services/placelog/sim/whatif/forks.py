@@ -30,6 +30,7 @@ _INHERITED = [
     "local_data",
     "guards",
     "priority_class",
+    "runs_once",
 ]
 _FITS_BUT_WAITS = "the filters pass it, but an extender turned it down or it is in backoff"
 

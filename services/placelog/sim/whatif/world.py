@@ -27,6 +27,7 @@ class Origin:
     notes: list[str] = field(default_factory=list)
     unread: list[str] = field(default_factory=list)  # what was passed over, and could change an answer
     autoscalers: list[Autoscaler] = field(default_factory=list)  # only files tell of them
+    omits_budgets: bool = False  # the files are of a form that leaves them out
 
     def __post_init__(self) -> None:
         self.directory = Directory(self.state)

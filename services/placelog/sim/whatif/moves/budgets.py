@@ -16,10 +16,16 @@ class _Demand(NamedTuple):
     stuck: str = ""  # why the controller allows no disruption whatever the count
 
 
-def controller_of(state: State, view: Pod | Controller) -> Controller | None:
-    owner = view.owner
-    kind = owner and CONTROLLERS.get(owner.kind)
-    return state.cluster.objects.get(kind, owner.name, view.namespace) if owner and kind else None
+def controller_of(state: State, pod: Pod) -> Controller | None:
+    """Files may hold a Deployment without its ReplicaSets."""
+    kind = pod.owner and CONTROLLERS.get(pod.owner.kind)
+    own = state.cluster.objects.get(kind, pod.owner.name, pod.namespace) if pod.owner and kind else None
+    return own if own and own.template else _deployment_of(state, pod) or own
+
+
+def _deployment_of(state: State, pod: Pod) -> Deployment | None:
+    kind, _, name = pod.workload.partition("/")
+    return state.cluster.objects.get(Deployment, name, pod.namespace) if kind == "Deployment" else None
 
 
 def is_ready(pod: Pod) -> bool:
@@ -94,9 +100,7 @@ class Budgets:
         scales: dict[tuple[str, str], int] = {}
         unscaled = 0
         for pod in pods:
-            controller = controller_of(self._start, pod)
-            if controller and isinstance(above := controller_of(self._start, controller), Deployment):
-                controller = above
+            controller = _deployment_of(self._start, pod) or controller_of(self._start, pod)
             if isinstance(controller, Job | DaemonSet):
                 return _Demand(0, f"only a minAvailable count works for the pods of a {controller.kind}")
             if controller and controller.replicas is not None and not controller.owner:

@@ -6,6 +6,7 @@ from placelog.model.workloads import PodDisruptionBudget
 from placelog.query.words import some
 from placelog.sim.admission import unknown_rules
 from placelog.sim.whatif.moves.budgets import controller_of, covering
+from placelog.sim.whatif.moves.replacing import may_end_its_run
 from placelog.sim.whatif.world import World
 
 
@@ -21,23 +22,19 @@ def caution(world: World, moved: list[Pod]) -> None:
         ]
         world.unread += unknown_rules(state)
     if moved and not world.origin.recorded and not state.cluster.objects.everywhere(PodDisruptionBudget):
-        world.notes.append("The files hold no PodDisruptionBudget, so the cluster is taken to have none")
-    owned = [(pod, controller_of(state, pod)) for pod in moved if pod.owner]
-    note(
-        world,
-        "Assumed to be created again as they are, as their controllers are not at hand",
-        [pod for pod, by in owned if not by],
-    )
-    note(
-        world,
-        "These Jobs' pods start again, and lose their progress",
-        [pod for pod, by in owned if isinstance(by, Job)],
-    )
-    note(
-        world,
-        "Not ready now, so their replacements are taken to be no better",
-        [pod for pod, _ in owned if pod.unready],
-    )
+        if world.origin.omits_budgets:
+            world.unread.append("kubectl cluster-info dump holds no budgets; add kubectl get pdb,jobs,sts -A -o yaml")
+        else:
+            world.notes.append("The files hold no PodDisruptionBudget, so the cluster is taken to have none")
+    if batch := [pod.key for pod in moved if may_end_its_run(state, pod)]:
+        world.unread.append(f"Whether an eviction would end the run of {some(batch)} is up to a controller not at hand")
+    owned = [pod for pod in moved if pod.owner and pod.key not in batch]
+    unknown = [pod for pod in owned if not controller_of(state, pod)]
+    note(world, "Assumed to be created again as they are, as their controllers are not at hand", unknown)
+    of_jobs = [pod for pod in owned if isinstance(controller_of(state, pod), Job)]
+    note(world, "These Jobs' pods start again, and lose their progress", of_jobs)
+    unready = [pod for pod in owned if pod.unready]
+    note(world, "Not ready now, so their replacements are taken to be no better", unready)
 
 
 def note(world: World, text: str, pods: list[Pod]) -> None:

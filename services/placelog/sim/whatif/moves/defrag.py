@@ -29,7 +29,7 @@ def defrag(world: World, at: Cursor) -> Answer:
     if resource and not supply(state.cluster, resource).any():
         raise at["resource"].error(f'no node has "{printable(resource)}"')
     nodes = nodes_named(state, at, all_by_default=True)
-    kept = {} if resource else {node.name: found for node in nodes if (found := keeps_node(node))}
+    kept = {} if resource else {node.name: found for node in nodes if (found := keeps_node(state, node))}
     forks.warm(state, forks.pods_on(state, nodes[0].name))
     candidates = state.cluster.nodes.mask_of(node.name for node in nodes if node.name not in kept)
     candidates &= supply(state.cluster, resource or "pods") > 0

@@ -8,16 +8,18 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from placelog.engine import Sandbox, Settled, State
+from placelog.engine import CORDON, Sandbox, Settled, State
 from placelog.model.facts import Delete, Upsert
 from placelog.model.node import HOSTNAME_LABEL, Node
 from placelog.model.pod import Pod
 from placelog.sim import devices
+from placelog.sim.attachments import multi_attach
 from placelog.sim.whatif import forks
 from placelog.sim.whatif.answers import Blocker
 from placelog.sim.whatif.forks import Check
 from placelog.sim.whatif.moves.budgets import Budgets, covering, is_ready
-from placelog.sim.whatif.moves.objections import Autoscaler, Kubectl, blocker, is_unreachable
+from placelog.sim.whatif.moves.destinations import foreign, is_mixed, known_platforms
+from placelog.sim.whatif.moves.objections import Autoscaler, Kubectl, blocker
 from placelog.sim.whatif.moves.replacing import evict
 
 _OTHER_ORDERS = 16
@@ -47,7 +49,7 @@ class Drained:
         for decision in self.sandbox.settle(check).decisions:
             self.settled.add(decision)
 
-    def account(self, check: Check) -> None:
+    def account(self, before: State, check: Check) -> None:
         state = self.sandbox.state
         preempting = {one.uid: len(one.victims) for one in self.settled.decisions if one.victims}
         waiting = [state.pods[uid] for uid in self.replaced if uid in state.queue.waiting]
@@ -64,8 +66,13 @@ class Drained:
                 )
             elif (node := state.cluster.nodes.get(now.node)) is None or node.unschedulable:
                 self.blockers.append(blocker("no_room", pod, f"it tolerates the cordon, and would land on {now.node}"))
+            elif cause := multi_attach(state, now, now.node):
+                self.blockers.append(blocker("volume", pod, f"it would not start on {now.node}: {cause}"))
             else:
                 self.moves.append((pod, now.node))
+                if name := foreign(known_platforms(before, pod), node):
+                    message = f"it would land on the {name} node {now.node}, where its images may not run"
+                    self.blockers.append(blocker("platform", pod, message))
                 if uid in preempting:
                     message = f"it fits on {now.node} only by preempting {preempting[uid]} pod(s)"
                     self.blockers.append(blocker("preempts", pod, message))
@@ -109,7 +116,7 @@ def lose(sandbox: Sandbox, nodes: Sequence[Node], budgets: Budgets, check: Check
         over += [blocker("budget", pod, f"PodDisruptionBudget {budget.name} {cause}") for pod in pods[allowed:]]
     result = take_away(sandbox.fork(), nodes)
     result.settle(check)
-    result.account(check)
+    result.account(sandbox.state, check)
     result.blockers += over
     return result
 
@@ -123,9 +130,13 @@ def drain(sandbox: Sandbox, nodes: Sequence[Node], by: Kubectl | Autoscaler, bud
     first = _drain_in_order(sandbox, nodes, pods, by, budgets, check)
     objections = [found for pod in pods if (found := by.objection(pod, sandbox.now_ms))]
     if isinstance(by, Kubectl):
-        silent = {node.name for node in nodes if is_unreachable(node)}
-        message = "its node is unreachable, so no kubelet would confirm that it is gone, and kubectl would wait"
-        objections += [blocker("unreachable", pod, message) for pod in pods if pod.node in silent]
+        for node in nodes:
+            for pod in forks.pods_on(sandbox.state, node.name):
+                found = by.hindrance(sandbox.state, pod, node)
+                if not found and pod.is_daemon and not (pod.is_tied_to_node or pod.is_static):  # only to the autoscaler
+                    refusal = budgets.refusal(sandbox.state, pod)
+                    found = blocker("budget", pod, refusal) if refusal else by.objection(pod, sandbox.now_ms)
+                objections += [found] if found else []
     # An autoscaler keeps the node whether it is blocked in every order or only in some.
     if objections or (first.blockers and isinstance(by, Autoscaler)) or _is_clear_cut(first, pods):
         first.blockers = objections + first.blockers
@@ -142,7 +153,10 @@ def drain(sandbox: Sandbox, nodes: Sequence[Node], by: Kubectl | Autoscaler, bud
 
 
 def _is_clear_cut(found: Drained, pods: list[Pod]) -> bool:
-    """Whether no order of evictions can matter."""
+    """Whether no order of evictions or tie can matter."""
+    tolerate = (one.tolerates(CORDON) for pod in pods for one in pod.spec.tolerations)
+    if pods and (any(tolerate) or is_mixed(found.sandbox.state) or any(pod.spec.claims for pod in pods[1:])):
+        return False
     if found.blockers:
         lasting = ("pinned", "job_fails", "not_replaced", "gang")
         return len(pods) < 2 or any(one.kind in lasting for one in found.blockers)
@@ -199,5 +213,5 @@ def _drain_in_order(
     if isinstance(by, Autoscaler) and not refused:
         remove_nodes(result.sandbox, nodes)
         result.settle(check)
-    result.account(check)
+    result.account(base.state, check)
     return result

@@ -31,7 +31,7 @@ def drain(world: World, at: Cursor) -> Answer:
     nodes, pods, budgets = _start(world, at)
     kubectl = Kubectl(at["delete_emptydir_data"].get(False), at["force"].get(False))
     found = draining.drain(world.sandbox, nodes, kubectl, budgets, world.check)
-    for kept in filter(None, map(keeps_node, nodes)):
+    for kept in filter(None, (keeps_node(world.state, node) for node in nodes)):
         world.notes.append(f"kubectl drains {kept.node} although {kept.message}")
     asking = [pod for pod in pods if opt_out(pod, world.sandbox.now_ms)]
     note(world, "kubectl evicts these although their annotations ask autoscalers not to", asking)
@@ -61,13 +61,15 @@ def _blocked(found: draining.Drained) -> str:
 
 
 def _answer(world: World, kind: Kind, verdict: str, pods: list[Pod], found: draining.Drained) -> Answer:
+    if unsure := bool(found.blockers) and all(one.kind == "platform" for one in found.blockers):
+        verdict = f"Cannot tell: {_blocked(found)} may land on another OS or architecture"
     blocked = {one.pod for one in found.blockers}
     caution(world, [pod for pod in pods if pod.key not in blocked])
     world.sandbox, world.moved_from = found.sandbox, {pod.uid: pod.node for pod, _ in found.moves}
     return Answer(
         kind=kind,
         ok=not found.blockers,
-        complete=not found.by_chance,
+        complete=not (found.by_chance or unsure),
         summary=f"{verdict}; {count(len(found.moves), 'pod')} would move.",
         placements=rows.placements(world, found.settled, world.moved_from),
         preempted=rows.preempted(found.settled),
@@ -89,7 +91,7 @@ def scale_down(world: World, at: Cursor) -> Answer:
     with suppress(forks.OutOfTime):
         for node in nodes:
             world.check()
-            if kept := keeps_node(node):
+            if kept := keeps_node(state, node):
                 found = draining.Drained(sandbox, blockers=[kept])
             else:
                 forks.warm(sandbox.state, forks.pods_on(sandbox.state, node.name))

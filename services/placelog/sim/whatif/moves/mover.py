@@ -23,12 +23,14 @@ from placelog.model.decisions import Decision
 from placelog.model.facts import Upsert
 from placelog.model.pod import Pod
 from placelog.model.selectors import Selector, matches, selector_of
+from placelog.sim.attachments import multi_attach
 from placelog.sim.whatif import forks
 from placelog.sim.whatif.answers import Blocker
 from placelog.sim.whatif.forks import Check
 from placelog.sim.whatif.moves.budgets import Budgets, controller_of, is_ready
+from placelog.sim.whatif.moves.destinations import Destinations
 from placelog.sim.whatif.moves.objections import Planner, blocker, is_unreachable
-from placelog.sim.whatif.moves.replacing import Evicted, evict
+from placelog.sim.whatif.moves.replacing import Evicted, evict, may_end_its_run
 
 MOST_STEERED = 25  # nodes that one move may cordon, besides its own, so that the scheduler picks the planned one
 
@@ -49,6 +51,7 @@ class Step:
 class Mover:
     def __init__(self, sandbox: Sandbox, budgets: Budgets, check: Check) -> None:
         self.sandbox, self.check, self._budgets = sandbox, check, budgets
+        self._destinations = Destinations(sandbox.state.fork())
         self.steps: tuple[Step, ...] = ()
         self.cordoned: frozenset[str] = frozenset()
         self._decisions: tuple[Decision, ...] = ()
@@ -103,13 +106,17 @@ class Mover:
         bound = [term for term in pod.spec.affinity if not any(cluster.term_matches(term, one) for one in beside)]
         spec = replace(replacement.spec, requests={}, affinity=tuple(bound))
         reach[_feasible(fork.state.context(replace(replacement, spec=spec)))] = True
-        return reach
+        return reach & self._destinations.of(pod)
 
     def _evict(self, fork: Sandbox, pod: Pod) -> Evicted:
         if found := Planner().objection(pod, fork.now_ms):
             return Evicted(None, found)
         if cause := self._budgets.refusal(fork.state, pod):
             return Evicted(None, blocker("budget", pod, cause))
+        if may_end_its_run(fork.state, pod):
+            return Evicted(None, blocker("job_fails", pod, "it runs once, and its controller's retries are not known"))
+        if cause := multi_attach(fork.state, pod, ""):
+            return Evicted(None, blocker("volume", pod, cause))
         return evict(fork, pod)
 
     def moved(self, pod: Pod, wanted: Mask) -> "Mover | Blocker":
@@ -117,13 +124,13 @@ class Mover:
         twin = self.fork()
         state, source = twin.sandbox.state, twin.sandbox.state.cluster.nodes.get(pod.node)
         if source is None or is_unreachable(source):
-            return blocker("unreachable", pod, "its node is unreachable, so nothing would confirm that it is gone")
+            return blocker("stuck", pod, "its node is unreachable, so nothing would confirm that it is gone")
         twin.cordon([pod.node])
         replacement, harm = self._evict(twin.sandbox, pod)
         if harm is not None:
             return harm
         assert replacement is not None, "a pod with no controller is objected to"
-        choice = _choose(state.context(replacement), wanted, exact=self.is_exact)
+        choice = _choose(state.context(replacement), wanted, self._destinations.of(pod), exact=self.is_exact)
         if choice is None:
             return blocker("no_room", pod, "no other node has room for it")
         to, steered_from, exact = choice
@@ -156,7 +163,9 @@ def _feasible(ctx: CycleContext) -> Rows:
         return np.zeros(0, np.intp)
 
 
-def _choose(ctx: CycleContext, wanted: Mask, *, exact: bool) -> tuple[str, tuple[str, ...], bool] | None:
+def _choose(
+    ctx: CycleContext, wanted: Mask, suitable: Mask, *, exact: bool
+) -> tuple[str, tuple[str, ...], bool] | None:
     """The node, those to cordon so that it wins outright, and whether the pod must then land on it.
 
     A real replacement has a new UID, so a tie may fall either way. Where too many nodes tie to cordon them, the plan
@@ -170,7 +179,7 @@ def _choose(ctx: CycleContext, wanted: Mask, *, exact: bool) -> tuple[str, tuple
     own = Scoring(ctx, feasible)
     leaders = feasible[own.totals == own.totals.max()]
     # On a large cluster the wanted nodes may rank too low, and the scheduler's own choice has to do.
-    for aim in (wanted, nodes.present)[: 1 + (len(feasible) > MOST_STEERED)] if exact else ():
+    for aim in (wanted & suitable, suitable)[: 1 + (len(feasible) > MOST_STEERED)] if exact else ():
         rows, totals = feasible, own.totals
         while aim[rows].any() and len(feasible) - len(rows) <= MOST_STEERED * steerable:
             top = totals[aim[rows]].max()
@@ -181,7 +190,7 @@ def _choose(ctx: CycleContext, wanted: Mask, *, exact: bool) -> tuple[str, tuple
             if len(left) == len(rows):
                 break
             rows, totals = left, Scoring(ctx, left).totals  # scores are scaled to the best of the feasible nodes
-    if len(feasible) <= MOST_STEERED or any(_is_cordoned(ctx, row) for row in leaders.tolist()):
+    if len(feasible) <= MOST_STEERED or any(_is_cordoned(ctx, row) or not suitable[row] for row in leaders.tolist()):
         return None
     return own.candidate(own.leaders(1)[0][0]).node, (), False
 

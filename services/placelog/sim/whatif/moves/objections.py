@@ -3,12 +3,15 @@
 import re
 from dataclasses import dataclass
 
+from placelog.engine import State
 from placelog.model import guards
+from placelog.model.controllers import DaemonSet
 from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.sim.whatif.answers import Blocker, BlockerKind
 
-_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+_CONTROL_PLANE = {f"node-role.kubernetes.io/{role}" for role in ("control-plane", "controlplane", "master", "etcd")}
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"  # which its controller removes at once
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|h|m|s)")
 _UNIT_MS = {"h": 3_600_000, "m": 60_000, "s": 1000, "ms": 1}
 
@@ -31,6 +34,21 @@ class Kubectl:
         if scratch and not self.delete_emptydir_data:
             message = f"its emptyDir {', '.join(scratch)} would be lost, so kubectl drain needs --delete-emptydir-data"
             return blocker("local_data", pod, message)
+        return None
+
+    def hindrance(self, state: State, pod: Pod, node: Node) -> Blocker | None:
+        """What stops kubectl at any pod of the node, even one that needs no new place."""
+        objects, owner = state.cluster.objects, pod.owner
+        if pod.is_static:
+            return None
+        if owner and owner.kind == "DaemonSet":
+            all_known = not state.feed.lacks("DaemonSet") if state.feed.epoch else objects.everywhere(DaemonSet)
+            if all_known and not objects.get(DaemonSet, owner.name, pod.namespace) and not self.force:
+                return blocker("bare_pod", pod, f"its DaemonSet {owner.name} is gone, so kubectl drain needs --force")
+        elif is_unreachable(node):
+            return blocker("stuck", pod, "its node is unreachable, so no kubelet would confirm that it is gone")
+        elif held := [name for name in pod.finalizers if name != _JOB_TRACKING]:
+            return blocker("stuck", pod, f"it is terminating, and kubectl would wait for the finalizer {held[0]}")
         return None
 
 
@@ -82,9 +100,11 @@ def opt_out(pod: Pod, now_ms: int) -> str:
     return ""
 
 
-def keeps_node(node: Node) -> Blocker | None:
-    """Why no autoscaler would remove the node, whatever runs on it."""
-    if any(label in node.labels for label in _CONTROL_PLANE):
+def keeps_node(state: State, node: Node) -> Blocker | None:
+    """Why no autoscaler would remove the node, whatever could leave it."""
+    roles = (*node.labels, *(taint.key for taint in node.taints))
+    statics = (pod.name for pod in state.cluster.residents.on_node[node.name].values() if pod.is_static)
+    if _CONTROL_PLANE.intersection(roles) or any(name.startswith(("kube-apiserver-", "etcd-")) for name in statics):
         return Blocker(kind="control_plane", pod="", node=node.name, message="it is a control-plane node")
     for key, value in node.guards:
         if value == "true":

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from placelog.engine import Sandbox, State, Transaction, members_missing, pod_group_of
-from placelog.model.controllers import Controller, Job, StatefulSet
+from placelog.model.controllers import Controller, Deployment, Job, StatefulSet
 from placelog.model.facts import Delete, Upsert
 from placelog.model.guards import INDEX_FAILURES
 from placelog.model.pod import Pod
@@ -49,6 +49,13 @@ def evict(sandbox: Sandbox, pod: Pod) -> Evicted:
             None, blocker("not_replaced", pod, f"its replacement would be refused: {refusal.removeprefix(REFUSED)}")
         )
     return Evicted(fresh, broken)
+
+
+def may_end_its_run(state: State, pod: Pod) -> bool:
+    """Whether it is a batch pod whose controller's retries are not known."""
+    kind = pod.owner.kind if pod.owner else ""
+    is_batch = pod.runs_once or (kind != "Job" and kind.endswith(("Job", "Workflow", "SparkApplication")))
+    return bool(kind) and is_batch and controller_of(state, pod) is None
 
 
 def _breaks_gang(state: State, pod: Pod) -> Blocker | None:
@@ -96,7 +103,7 @@ def _as_created(fresh: Pod, made: Pod, controller: Controller) -> Pod:
     if isinstance(controller, StatefulSet):
         may_differ = controller.revision not in ("", fresh.labels.get("controller-revision-hash"))
     else:  # the template of a Job or of a Deployment's ReplicaSet never changes
-        may_differ = not (isinstance(controller, Job) or controller.owner)
+        may_differ = not (isinstance(controller, Job | Deployment) or controller.owner)
     mine = {name: getattr(own, name) for name in ("claims", "disks", "scheduler_name")}
     requests, limits = _larger(own.requests, made.spec.requests), _larger(own.limits, made.spec.limits)
     source = made.spec if requests == made.spec.requests != own.requests else own
