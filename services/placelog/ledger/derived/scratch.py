@@ -23,6 +23,7 @@ from placelog.model.rounds import Round
 from placelog.runtime.errors import Unavailable
 
 _EPOCH = 1
+_empty_ledgers: dict[tuple[str, Mode], bytes] = {}  # migrating one costs more than checking a short record
 
 
 class Scratch:
@@ -87,8 +88,13 @@ async def scratch_ledger(restored: Restored, cluster: str, keep_facts: bool = Tr
     with tempfile.TemporaryDirectory(prefix="placelog-") as name:
         directory = Path(name)
         mode: Mode = "shadow" if restored.state.mode == "shadow" else "live"
-        await (await open_ledger(None, cluster, directory, mode)).close()
-        url = URL.create("sqlite", database=str(directory / "ledger.db"))
+        path = directory / "ledger.db"
+        if (cluster, mode) in _empty_ledgers:
+            path.write_bytes(_empty_ledgers[cluster, mode])
+        else:
+            await (await open_ledger(None, cluster, directory, mode)).close()
+            _empty_ledgers[cluster, mode] = path.read_bytes()
+        url = URL.create("sqlite", database=str(path))
         with create_engine(url, poolclass=NullPool, connect_args={"check_same_thread": False}).connect() as connection:
             for setting in ("journal_mode = OFF", "synchronous = OFF", "cache_size = -64000"):
                 connection.exec_driver_sql(f"PRAGMA {setting}")
