@@ -62,6 +62,11 @@ def test_room_is_first_made_for_the_pod_that_leaves(ask):
     )["ok"]
 
 
+def test_a_large_pod_swaps_with_a_small_one(ask):
+    cluster = [node("a"), node("b", cpu=2), *running("large", "a", cpu=2), *running("small", "b"), pod("big", cpu=3)]
+    assert moves(ask(cluster, **ROOM)) == [("small-0", "b", "a"), ("large-0", "a", "b")]
+
+
 def test_a_pod_that_repels_it_is_moved_although_there_is_room(ask):
     term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "noisy"}}}
     shy = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}

@@ -108,7 +108,7 @@ class Layout:
         """
         if not all(map(self.can_move, leaving)):
             return False
-        pool, misses = list(leaving), np.zeros(len(self.pods))
+        pool, misses, start = list(leaving), np.zeros(len(self.pods)), self.at.copy()
         for index in pool:
             self.put(index, -1)
         while pool:
@@ -116,6 +116,7 @@ class Layout:
             pool.sort(key=self.weight.item)
             index = pool.pop()
             allowed = self._allowed(index)
+            allowed[start[index]] &= index not in leaving
             rows = np.flatnonzero(allowed & self.with_room(self.size[:, index]))
             if len(rows):
                 tightest = rows.item((self.scale @ self.free[:, rows] + self._tie_break[rows]).argmin())
@@ -189,7 +190,7 @@ class Layout:
             while self._is_home(mover, index):
                 wanted = self.with_room(self.size[:, index])
                 wanted[planned] = True
-                after = mover.moved(pod, wanted)
+                after = mover.moved(pod, wanted, mover.sandbox.state.cluster.nodes.names[planned])
                 if isinstance(after, Mover):
                     mover = after
                     self.put(index, mover.sandbox.state.cluster.nodes.rows[mover.steps[-1].to])

@@ -119,13 +119,15 @@ class Mover:
             return Evicted(None, blocker("volume", pod, cause))
         return evict(fork, pod)
 
-    def moved(self, pod: Pod, wanted: Mask) -> "Mover | Blocker":
+    def moved(self, pod: Pod, wanted: Mask, planned: str) -> "Mover | Blocker":
         """A fork in which the pod has gone to one of the wanted nodes, or where the scheduler cannot be kept from."""
         twin = self.fork()
         state, source = twin.sandbox.state, twin.sandbox.state.cluster.nodes.get(pod.node)
         if source is None or is_unreachable(source):
             return blocker("stuck", pod, "its node is unreachable, so nothing would confirm that it is gone")
         twin.cordon([pod.node])
+        if planned in self.cordoned:  # in a swap, it goes to the node that is being opened
+            twin.uncordon([planned])
         replacement, harm = self._evict(twin.sandbox, pod)
         if harm is not None:
             return harm
@@ -139,6 +141,7 @@ class Mover:
         settled = twin._settle()
         if settled.placements.get(pod.key) != to or settled.preempted:
             return blocker("no_room", pod, settled.pending.get(pod.key, "a pending pod would take its place"))
+        twin.cordon(self.cordoned - twin.cordoned)
         twin.uncordon(twin.cordoned - self.cordoned)
         controller = controller_of(state, pod)
         selector = (controller and controller.selector) or selector_of(_shared_labels(pod))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placelog.engine import Filtering, Mask, NodeTrial, PluginError, Transaction
+from placelog.engine import Column, Filtering, Mask, NodeTrial, PluginError, Transaction
 from placelog.model.pod import Pod
 from placelog.sim.whatif.moves.layout import Layout
 
@@ -55,7 +55,7 @@ def best_seat(layout: Layout, trial: Transaction, pod: Pod, within: Mask, max_mo
         options = [
             (row, one) for row in batch for one in _leavers(layout, filtering.trial(row), row, lack[:, row].tolist())
         ]
-        if seat := _best_of(layout, options, max_moves):
+        if seat := _best_of(layout, options, max_moves) or _best_of(layout, options, max_moves, swapping_for=size):
             return seat
     return None
 
@@ -93,7 +93,10 @@ def _leavers(layout: Layout, node: NodeTrial, row: int, lack: list[int]) -> Iter
                 stack.append((at + 1, [*chosen, rest[at]], left))
 
 
-def _best_of(layout: Layout, options: list[tuple[int, list[int]]], max_moves: int) -> Seat | None:
+def _best_of(
+    layout: Layout, options: list[tuple[int, list[int]]], max_moves: int, swapping_for: Column | None = None
+) -> Seat | None:
+    """With `swapping_for`, the size of the pod to be seated, others may move into what it leaves of the node."""
     rooms = {
         index: np.flatnonzero(layout.with_room(layout.size[:, index]))[:2].tolist()
         for index in {index for _, one in options for index in one}
@@ -112,8 +115,10 @@ def _best_of(layout: Layout, options: list[tuple[int, list[int]]], max_moves: in
         if not all(map(layout.can_move, leaving)):
             continue
         tries, trial = tries - 1, layout.fork()
-        trial.open[row] = False
+        trial.open[row] = swapping_for is not None
+        trial.free[:, row] -= (kept := 0 if swapping_for is None else swapping_for)
         if trial.rehome(leaving, max_moves, _EFFORT):
+            trial.free[:, row] += kept
             moved = np.flatnonzero((trial.at != trial.home) & (layout.at == layout.home)).tolist()
             if (found := (len(moved), sum(harm(layout.pods[index]) for index in moved))) < cost:
                 best, cost = Seat(trial, row, leaving), found
