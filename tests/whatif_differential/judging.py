@@ -142,6 +142,8 @@ class _Doing:
             moves = self._follow_plan(lacking)
             trial.counts["plans longer than the search's"] = int(bool(found) and len(found) < len(moves))
             trial.counts["plans that the search missed"] = int(not found)
+        elif trial.said == "cannot tell" and trial.answer["plan"]["commands"]:
+            self._follow_plan(lacking)
         elif found:
             self._carry_out(found, lacking)
             trial.counts[f"noes whose counter-plan {'failed' if trial.faults else 'worked'}"] = 1
