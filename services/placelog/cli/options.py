@@ -37,6 +37,15 @@ def _checked_cluster(name: str) -> str:
 
 
 Output = Annotated[Format, typer.Option("--output", "-o", envvar="PLACELOG_OUTPUT", help="Output format.")]
+ManifestNamespace = Annotated[
+    str,
+    typer.Option(
+        "--namespace",
+        "-n",
+        envvar="PLACELOG_NAMESPACE",
+        help="Of the manifests that name none, if not default. The kube context's namespace is not consulted.",
+    ),
+]
 ConfigFile = Annotated[
     Path | None,
     typer.Option(

@@ -52,7 +52,7 @@ class ResourceQuota(View, frozen=True, kw_only=True):
 
     hard: dict[str, int] = {}
     scopes: Selector = ()  # keyed by the scope's name
-    used: dict[str, int] = {}  # of its status, only POD_COUNT: the engine forgets finished pods
+    used: dict[str, int] = {}  # of its status, only counts: the engine lacks finished pods, Secrets and so on
     unseen: dict[str, int] = {}  # in a simulation: what its status counts beyond the objects at hand
 
     def covers(self, scope: Scope) -> bool:

@@ -42,6 +42,7 @@ class ReplicationController(Controller, frozen=True, kw_only=True):
 class StatefulSet(Controller, frozen=True, kw_only=True):
     parallel: bool = False  # otherwise a pod is created only once those before it are ready
     revision: str = ""  # of the template; an older pod's label has another
+    immutable: dict[str, str] = {}  # a digest of each field that the API server lets nobody change
 
 
 class DaemonSet(Controller, frozen=True, kw_only=True):
@@ -52,6 +53,7 @@ class Job(Controller, frozen=True, kw_only=True):
     retries_left: int = 0  # with `per_index`, the limit for each index
     per_index: bool = False
     on_eviction: Literal["Count", "Ignore", "FailJob", "FailIndex"] = "Count"  # by its podFailurePolicy
+    immutable: dict[str, str] = {}  # as a StatefulSet's; of the template, only the images and resources
 
 
 CONTROLLERS = {

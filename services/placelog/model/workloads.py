@@ -13,7 +13,7 @@ class Selecting(View, frozen=True, kw_only=True):
 
 
 class Service(Selecting, frozen=True, kw_only=True):
-    pass
+    charges: dict[str, int] = {}  # its load balancer and node ports, by their names in a quota; from view 4
 
 
 class PodDisruptionBudget(Selecting, frozen=True, kw_only=True):

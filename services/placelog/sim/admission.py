@@ -16,6 +16,7 @@ from placelog.model.kinds import BY_KIND, AnyView, read_view
 from placelog.model.pod import Pod
 from placelog.model.quantity import format_amount
 from placelog.model.storage import PersistentVolumeClaim
+from placelog.model.workloads import Service
 from placelog.sim.apiserver.admission import Findings, admit_pod, amounts, containers, out_of_bounds, unlimited
 from placelog.sim.apiserver.resources import Refusal
 from placelog.sim.importers.manifest import Json, Manifest, private_copy
@@ -153,6 +154,14 @@ def object_refusal(state: State, view: AnyView) -> str:
     return ""
 
 
+def unrecorded_over_quota(quotas: Iterable[ResourceQuota], counts: Mapping[str, int]) -> Iterator[str]:
+    """`counts` are by NAMESPACE/RESOURCE, of kinds such as Secret, so which of the objects exist is not known."""
+    for quota in sorted(quotas, key=lambda quota: quota.key):
+        asked = {name: counts.get(f"{quota.namespace}/{name.removeprefix('count/')}", 0) for name in quota.hard}
+        if cause := _exceeded(quota, {}, asked):
+            yield f"The API server would refuse objects in {quota.namespace}, unless they exist already: {cause}"
+
+
 def _others_use(state: State, quota: ResourceQuota) -> Counter[str]:
     objects = state.cluster.objects
 
@@ -177,6 +186,8 @@ def _charged(quota: ResourceQuota, views: Iterable[AnyView]) -> Counter[str]:
             continue
         resource = BY_KIND[view.kind].resource
         own = {resource: 1} if resource in _OLD_COUNTS else {}
+        if isinstance(view, Service):
+            own |= view.charges
         if isinstance(view, PersistentVolumeClaim):
             own["requests.storage"] = view.request
             own |= {f"{view.storage_class}{OF_CLASS}{name}": amount for name, amount in own.items()}

@@ -17,7 +17,7 @@ from placelog.runtime.errors import BadInput
 from placelog.sim import devices, gpus
 from placelog.sim.importers.cluster import Cluster, load_cluster
 from placelog.sim.importers.controllers import MAX_PODS
-from placelog.sim.whatif import manifests
+from placelog.sim.whatif import manifests, shared_disks
 from placelog.sim.whatif.forks import no_limit
 from placelog.sim.whatif.world import Origin, World
 
@@ -82,6 +82,7 @@ def simulate(
     each: bool = False,
     gpu_demand: int | None = None,
     seed: int = 0,
+    namespace: str = "",
 ) -> Simulation:
     config = None
     if config_path is not None:
@@ -94,7 +95,9 @@ def simulate(
             raise BadInput(f"--gpu-demand needs shared GPUs: add `gpus: {{}}` to {config_path}, or give no --config")
         config, share_gpus = config or packing_only(), True
     rolling, kinds = not each and gpu_demand is None, workload_kinds_of(config_path)
-    cluster = load_cluster(paths, nodes, share_gpus=share_gpus, rolling=rolling, workload_kinds=kinds)
+    cluster = load_cluster(
+        paths, nodes, share_gpus=share_gpus, rolling=rolling, workload_kinds=kinds, namespace=namespace
+    )
     if config is None and cluster.scheduler_config is not None:
         exported = read_config(cluster.scheduler_config, "KubeSchedulerConfiguration")
         config = exported.require_honoured()
@@ -113,7 +116,12 @@ def simulate(
         return overfill(cluster, config, gpu_demand, seed)
     sandbox = Sandbox(config, cluster.views)
     cluster.notes.extend(devices.cautions(sandbox.state))
-    return Simulation(cluster, sandbox.each()) if each else settle(cluster, sandbox)[0]
+    if each:
+        return Simulation(cluster, sandbox.each())
+    result, state = settle(cluster, sandbox)
+    unread = result.cluster.unread
+    unread += [one for one in shared_disks.sentences(Sandbox.of(state), result.settled.decisions) if one not in unread]
+    return result
 
 
 def settle(cluster: Cluster, sandbox: Sandbox) -> tuple[Simulation, State]:

@@ -9,7 +9,7 @@ import typer
 
 from placelog.cli.ask.whatif_flags import Changes, Json, Start, manifests, option, pods, pool
 from placelog.cli.flags import Command, taking, typed, ungrouped
-from placelog.cli.options import Format, Output, Storage
+from placelog.cli.options import Format, ManifestNamespace, Output, Storage
 from placelog.cli.output import print_json
 from placelog.cli.remote import remotely
 from placelog.runtime.errors import BadInput
@@ -79,11 +79,12 @@ def ask(
 @_command
 def fit(
     files: Annotated[list[str], typer.Argument(metavar="FILE...", help="Manifests; - is stdin.", show_default=False)],
+    namespace: ManifestNamespace = "",
     *,
     changes: Changes,
 ) -> Json:
     """Say whether these manifests would fit, and where."""
-    return {"fit": manifests(files, changes.config)}
+    return {"fit": manifests(files, changes.config, namespace)}
 
 
 @_command
@@ -91,13 +92,15 @@ def replicas(
     of: Annotated[str, typer.Argument(metavar="WORKLOAD", help="NAMESPACE/KIND/NAME, or a pod's NAMESPACE/NAME.")] = "",
     manifest: Annotated[str, option("--manifest", "FILE", "A workload that the cluster does not have yet.")] = "",
     up_to: Annotated[int, option("--up-to", "N", "Stop counting here.", min=1)] = 1000,
+    namespace: ManifestNamespace = "",
     *,
     changes: Changes,
 ) -> Json:
     """Count how many more replicas would fit, preempting nobody."""
     if bool(of) == bool(manifest):
         raise BadInput("name a workload, as in shop/Deployment/web, or give --manifest FILE")
-    return {"replicas": (pods(of) if of else {"manifests": manifests([manifest], changes.config)}) | {"limit": up_to}}
+    model = pods(of) if of else {"manifests": manifests([manifest], changes.config, namespace)}
+    return {"replicas": model | {"limit": up_to}}
 
 
 @_command

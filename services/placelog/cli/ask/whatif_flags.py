@@ -115,13 +115,13 @@ def pool(flag: str, text: str, count_key: str) -> Json:
     return described | ({"size": ",".join(size)} if size else {})
 
 
-def manifests(files: list[str], config: Path | None = None) -> list[Json]:
+def manifests(files: list[str], config: Path | None = None, namespace: str = "") -> list[Json]:
     """Read here, so that an error names its file and line, and so that no Secret or env value is sent to a server."""
     from placelog.inputs.config import workload_kinds_of
     from placelog.sim.importers.files import read_files
     from placelog.sim.whatif.manifests import sendable
 
-    bodies = sendable(read_files(files, workload_kinds=workload_kinds_of(config)))
+    bodies = sendable(read_files(files, workload_kinds=workload_kinds_of(config), namespace=namespace))
     if not bodies:
         raise BadInput(f"{', '.join(files)[:300]}: nothing here plays a part in scheduling")
     return bodies

@@ -66,7 +66,8 @@ def _print_answer(answer: Answer) -> None:
     _print_rows(["PREEMPTED", "NODE", "FOR"], victims)
     _print_causes(answer)
     for note in answer.notes:
-        print_line(note, "dim")
+        if note not in answer.summary:
+            print_line(note, "dim")
     print_line(answer.summary, "bold green" if answer.ok else "bold red")
 
 

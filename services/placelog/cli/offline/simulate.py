@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from placelog.cli.options import ConfigFile, Format, Output
+from placelog.cli.options import ConfigFile, Format, ManifestNamespace, Output
 from placelog.cli.output import print_json, print_line, print_note, print_table
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def simulate(
         ),
     ] = None,
     config: ConfigFile = None,
+    namespace: ManifestNamespace = "",
     each: Annotated[
         bool, typer.Option("--each", envvar="PLACELOG_EACH", help="Judge each pod alone against the starting state.")
     ] = False,
@@ -61,7 +62,9 @@ def simulate(
     from placelog.sim.devices import briefly
     from placelog.sim.gpus import devices_given
 
-    result = offline.simulate(files, nodes or (), config, each=each, gpu_demand=gpu_demand, seed=seed)
+    result = offline.simulate(
+        files, nodes or (), config, each=each, gpu_demand=gpu_demand, seed=seed, namespace=namespace
+    )
     if passed_over := result.cluster.passed_over:
         print_note("Passed over: " + ", ".join(f"{count} {kind}" for kind, count in passed_over.items()))
     unread = result.cluster.unread

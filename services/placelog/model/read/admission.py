@@ -134,7 +134,11 @@ def read_quota(raw: Json) -> admission.ResourceQuota:
     meta, spec = wire.metadata, wire.spec
     scopes = [Requirement(name, "Exists") for name in spec.scopes]
     scopes += [Requirement(one.scope_name, one.operator, one.values) for one in spec.scope_selector.match_expressions]
-    used = {name: amount for name, amount in wire.status.used.items() if name == admission.POD_COUNT}
+    used = {
+        name: amount
+        for name, amount in wire.status.used.items()
+        if name.startswith(("count/", "secrets", "configmaps"))
+    }
     return admission.ResourceQuota(
         uid=meta.uid,
         name=meta.name,

@@ -1,12 +1,14 @@
 """Reads the objects that create pods. A template keeps only the keys named here, so no env value, command or arg."""
 
 import hashlib
+from contextlib import suppress
 from typing import Any, Literal, TypeVar
 
 import msgspec
 
 from placelog.model import controllers
 from placelog.model.pod import Owner
+from placelog.model.quantity import QuantityError, to_milli
 from placelog.model.read.pod_wire import PodAnnotations
 from placelog.model.read.selectors import LabelSelector, label_selector
 from placelog.model.read.wire import Int32, Json, Meta, Reader, Wire
@@ -116,12 +118,30 @@ class _FailurePolicy(Wire, frozen=True):
     rules: tuple[_FailureRule, ...] = ()
 
 
+class _ClaimName(Wire, frozen=True):
+    name: str = ""
+
+
+class _ClaimSpec(Wire, frozen=True):
+    access_modes: tuple[str, ...] = ()
+    storage_class_name: str | None = None
+    volume_mode: str = "Filesystem"
+    resources: Any = None
+
+
+class _SetClaim(Wire, frozen=True):
+    metadata: _ClaimName = _ClaimName()
+    spec: _ClaimSpec = _ClaimSpec()
+
+
 class _Spec(Wire, frozen=True):
     """The keys of every kind; each sets its own."""
 
     template: _Template | None = None
     replicas: Int32 = 1
     pod_management_policy: str = ""
+    service_name: str = ""
+    volume_claim_templates: tuple[_SetClaim, ...] = ()
     parallelism: Int32 = 1
     completions: Int32 | None = None
     suspend: bool = False
@@ -213,6 +233,20 @@ def _stated(value: Any) -> Any:
     return [_stated(item) for item in value if item is not None] if isinstance(value, list) else value
 
 
+def _immutable(**fields: Any) -> dict[str, str]:
+    encoded = {name: msgspec.json.encode(value, order="sorted") for name, value in fields.items() if value}
+    return {name: hashlib.sha256(text).hexdigest()[:8] for name, text in encoded.items()}
+
+
+def _in_milli(resources: Any) -> Any:
+    """So that 1Gi equals 1024Mi. A fault is reported where the pod or claim is read."""
+    if isinstance(resources, dict):
+        return {key: amounts for key, part in resources.items() if (amounts := _in_milli(part))} or None
+    with suppress(QuantityError):
+        return str(to_milli(resources))
+    return None
+
+
 def read_replication_controller(raw: Json) -> controllers.ReplicationController:
     wire = _REPLICATION_CONTROLLER.read(raw)
     selector = selector_of(wire.spec.selector) or None
@@ -231,7 +265,13 @@ def read_replica_set(raw: Json) -> controllers.ReplicaSet:
 
 def read_stateful_set(raw: Json) -> controllers.StatefulSet:
     wire = _CONTROLLER.read(raw)
-    own = {"parallel": wire.spec.pod_management_policy == "Parallel", "revision": wire.status.update_revision}
+    spec, parallel = wire.spec, wire.spec.pod_management_policy == "Parallel"
+    claims = [
+        (one.metadata, msgspec.structs.replace(one.spec, resources=_in_milli(one.spec.resources)))
+        for one in spec.volume_claim_templates
+    ]
+    immutable = _immutable(volumeClaimTemplates=claims, serviceName=spec.service_name, podManagementPolicy=parallel)
+    own = {"parallel": parallel, "revision": wire.status.update_revision, "immutable": immutable}
     return _selecting(controllers.StatefulSet, wire, wire.spec.replicas, digest=_digest(raw), **own)
 
 
@@ -245,6 +285,8 @@ def read_job(raw: Json) -> controllers.Job:
     ended = any(_Condition(name) in status.conditions for name in ("Complete", "Failed", "FailureTarget"))
     # Without `completions`, the first pod to succeed ends the making of others.
     idle = ended or spec.suspend or (spec.completions is None and status.succeeded > 0)
+    pod = (spec.template and spec.template.spec) or _PodSpec()
+    containers = [(one.name, one.image, _in_milli(one.resources)) for one in (*pod.init_containers, *pod.containers)]
     return _selecting(
         controllers.Job,
         wire,
@@ -252,4 +294,5 @@ def read_job(raw: Json) -> controllers.Job:
         retries_left=spec.backoff_limit - status.failed if per_index is None else per_index,
         per_index=per_index is not None,
         on_eviction=next((rule.action for rule in spec.pod_failure_policy.rules if rule.matches_eviction()), "Count"),
+        immutable=_immutable(template=containers),
     )

@@ -15,12 +15,19 @@ class _Object(Wire, frozen=True):
     metadata: Meta
 
 
-class _MapSpec(Wire, frozen=True):
+class _Port(Wire, frozen=True):
+    node_port: Int32 = 0
+
+
+class _ServiceSpec(Wire, frozen=True):
     selector: dict[str, str] = {}
+    type: str = ""
+    ports: tuple[_Port, ...] = ()
+    allocate_load_balancer_node_ports: bool = True
 
 
 class _Service(_Object, frozen=True):
-    spec: _MapSpec = _MapSpec()
+    spec: _ServiceSpec = _ServiceSpec()
 
 
 class _BudgetMeta(Meta, frozen=True):
@@ -57,8 +64,13 @@ def read_namespace(raw: Json) -> workloads.Namespace:
 
 def read_service(raw: Json) -> workloads.Service:
     wire = _SERVICE.read(raw)
-    meta, selector = wire.metadata, selector_of(wire.spec.selector) or None
-    return workloads.Service(uid=meta.uid, name=meta.name, namespace=meta.namespace, selector=selector)
+    meta, spec, selector = wire.metadata, wire.spec, selector_of(wire.spec.selector) or None
+    charges = {"services.loadbalancers": 1} if spec.type == "LoadBalancer" else {}
+    if charges or spec.type == "NodePort":
+        charges["services.nodeports"] = sum(
+            spec.allocate_load_balancer_node_ports or one.node_port > 0 for one in spec.ports
+        )
+    return workloads.Service(uid=meta.uid, name=meta.name, namespace=meta.namespace, selector=selector, charges=charges)
 
 
 def read_budget(raw: Json) -> workloads.PodDisruptionBudget:

@@ -11,6 +11,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from placelog.inputs.documents import Cursor
+from placelog.model.admission import ResourceQuota
 from placelog.model.config import Config
 from placelog.model.devices import ResourceSlice
 from placelog.model.kinds import AnyView
@@ -19,7 +20,7 @@ from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.model.workload_kinds import WorkloadKind
 from placelog.model.workloads import Namespace
-from placelog.sim.admission import RULE_KINDS
+from placelog.sim.admission import RULE_KINDS, unrecorded_over_quota
 from placelog.sim.importers import cluster_info, volumes
 from placelog.sim.importers.admission import Admission
 from placelog.sim.importers.budgets import budget_view
@@ -77,12 +78,13 @@ def load_cluster(
     share_gpus: bool = False,
     rolling: bool = False,
     workload_kinds: tuple[WorkloadKind, ...] = (),
+    namespace: str = "",
 ) -> Cluster:
     """`nodes` are descriptions such as 3x8cpu,32Gi, added to the nodes in the files.
 
     If `rolling`, the workloads that change running pods are kept apart, as its `release`.
     """
-    inventory = read_files(paths, share_gpus=share_gpus, workload_kinds=workload_kinds)
+    inventory = read_files(paths, share_gpus=share_gpus, workload_kinds=workload_kinds, namespace=namespace)
     expand(inventory)
     release = hold_back(inventory) if rolling else Inventory()
     if not rolling:
@@ -111,6 +113,14 @@ def load_cluster(
         *pods,
     ]
     views = admission.within_quotas(views)
+    inventory.unread += unrecorded_over_quota(
+        (one for one in views if isinstance(one, ResourceQuota)), inventory.unrecorded
+    )
+    claims = {view.key for view in views if view.kind == "PersistentVolumeClaim"}
+    claimed = {f"{pod.namespace}/{use.claim}" for pod in pods if not pod.finished for use in pod.spec.claims}
+    inventory.note(
+        "The files lack PersistentVolumeClaims (add kubectl get pvc,pv,sc -A -o yaml)", sorted(claimed - claims)
+    )
     hosts = {view.reach.node for view in views if isinstance(view, ResourceSlice)}
     hosts -= {"", *(view.name for view in views if isinstance(view, Node))}
     inventory.note("No pod can reach the devices of nodes that the files do not hold", sorted(hosts))

@@ -1,5 +1,6 @@
 """Finds the objects in manifests, dumps, simulator exports and traces."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,18 @@ from functools import partial
 from pathlib import Path
 
 from placelog.inputs.documents import Cursor, Source, parse_documents
-from placelog.inputs.shapes import NAME, TEXT, check, describe, list_of, name_fault, open_record, unknown
+from placelog.inputs.shapes import (
+    NAME,
+    TEXT,
+    check,
+    describe,
+    integer,
+    list_of,
+    map_of,
+    name_fault,
+    open_record,
+    unknown,
+)
 from placelog.inputs.text import STDIN, printable, read_text, source_name
 from placelog.model.kinds import view_kind
 from placelog.model.moment import ClusterMoment
@@ -23,6 +35,8 @@ from placelog.sim.openb import openb_header, read_openb
 
 # What a request holds in place of an object that its sender could not read, and that may hold secrets.
 UNREAD = {"apiVersion": "placelog.io/v1alpha1", "kind": "Unread"}
+# What its sender noted as it read, and counted of the objects that it left out.
+REMARKS = UNREAD | {"kind": "Remarks"}
 
 _SUFFIXES = (".yaml", ".yml", ".json", ".csv")
 _EXPORT_KINDS = {
@@ -54,6 +68,8 @@ class Inventory:
     workload_kinds: tuple[WorkloadKind, ...] = ()  # the config's
     autoscalers: list[Autoscaler] = field(default_factory=list)
     lists: Counter[str] = field(default_factory=Counter)  # by the kind of their items
+    namespace: str = "default"  # of the objects that name none
+    unrecorded: Counter[str] = field(default_factory=Counter)  # the new `custom` objects, by NAMESPACE/RESOURCE
 
     def of(self, *kinds: str) -> list[Manifest]:
         return [manifest for manifest in self.objects.values() if manifest.kind in kinds]
@@ -78,9 +94,15 @@ class Inventory:
 
 
 def read_files(
-    paths: Sequence[str | Path], *, share_gpus: bool = False, workload_kinds: tuple[WorkloadKind, ...] = ()
+    paths: Sequence[str | Path],
+    *,
+    share_gpus: bool = False,
+    workload_kinds: tuple[WorkloadKind, ...] = (),
+    namespace: str = "",
 ) -> Inventory:
-    inventory = Inventory(share_gpus=share_gpus, workload_kinds=workload_kinds)
+    if namespace and (fault := name_fault(namespace)):
+        raise BadInput(f"--namespace: {fault}")
+    inventory = Inventory(share_gpus=share_gpus, workload_kinds=workload_kinds, namespace=namespace or "default")
     skipped = []
     for path in paths:
         if str(path) == STDIN or not Path(path).is_dir():
@@ -211,7 +233,15 @@ def _take_custom(kind: str, at: Cursor, inventory: Inventory) -> None:
     if all(at[key].value == value for key, value in UNREAD.items()):
         inventory.unread.append(printable(str(at["reason"].value), 1000))
         return
-    custom = Custom(_group(at), kind, at, len(inventory.objects), len(inventory.custom))
+    if all(at[key].value == value for key, value in REMARKS.items()):
+        check(at, open_record(notes=list_of(TEXT), counts=map_of(integer())))
+        inventory.notes += [printable(note, 1000) for note in at["notes"].get(()) if note]
+        inventory.unrecorded.update({key: count or 0 for key, count in at["counts"].get({}).items()})
+        return
+    custom = Custom(_group(at), kind, at, len(inventory.objects), len(inventory.custom), inventory.namespace)
+    if not custom.stored and (custom.group, kind, custom.key) not in inventory.custom:
+        plural = re.sub("(?<![aeiou])y$", "ie", re.sub("(s|x|ch|sh)$", r"\1e", kind.lower())) + "s"
+        inventory.unrecorded[f"{custom.namespace}/{plural}.{custom.group}".removesuffix(".")] += 1
     inventory.custom[custom.group, kind, custom.key] = custom
 
 
@@ -231,7 +261,7 @@ def take_object(kind: str, at: Cursor, inventory: Inventory) -> None:
     if kind in CLUSTER_SCOPED:
         meta.pop("namespace", None)
     else:
-        meta["namespace"] = meta.get("namespace") or "default"
+        meta["namespace"] = meta.get("namespace") or inventory.namespace
     if not meta.get("name") and meta.get("generateName"):
         meta["name"] = f"{meta['generateName']}{len(inventory.objects)}"
     check(at["metadata"], open_record(name=NAME) if meta.get("name") else open_record("name", name=NAME))

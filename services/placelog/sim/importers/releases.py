@@ -5,6 +5,7 @@ from typing import cast
 
 from placelog.engine import State
 from placelog.inputs.text import STDIN, source_name
+from placelog.model.controllers import Job
 from placelog.model.pod import Pod
 from placelog.sim.importers.controllers import WORKLOADS, Controllers
 from placelog.sim.importers.custom.owners import present, stands_for
@@ -26,12 +27,15 @@ def releases_in(inventory: Inventory) -> list[Manifest]:
     def is_release(item: Manifest) -> bool:
         pods = controllers.active_pods(item)
         has_pods = bool(pods) or (item.namespace, f"{item.kind}/{item.name}") in recorded
+        first = inventory.first.get((item.kind, item.key))
         if item.kind == "Job":  # it is made again only if it has changed
+            if first and first.stored and cast(Job, first.view()).immutable != cast(Job, item.view()).immutable:
+                return True
             if item.stored or stands_for(item) or not has_pods:
                 return False
             if pods and not is_resized(State("offline"), item, cast(Pod, pods[-1].view())):
                 return False
-        if first := inventory.first.get((item.kind, item.key)):
+        if first:
             runs = has_pods or first.stored or first.at.source.name in clusters - {item.at.source.name}
             return runs and first.at["spec"].value != item.at["spec"].value
         if not item.stored:

@@ -3,9 +3,12 @@
 import time
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from placelog.engine import classes_for
 from placelog.inputs.documents import Cursor
 from placelog.model.config import Config
+from placelog.model.storage import PersistentVolumeClaim
 from placelog.plugins.loading import load_plugins
 from placelog.runtime.errors import BadInput
 from placelog.runtime.text import iso_time
@@ -58,6 +61,7 @@ def _answer_one(shared: World, question: Cursor) -> Answer:
         found = QUESTIONS[kind](world, question[kind])
         found.notes = world.notes
         _doubt_devices(world, found)
+        _doubt_claims(world.origin, found)
         _doubt_unread(world, found)
         if names := ", ".join(extender.name for extender in world.state.config.extenders):
             found.notes.append(f"Extenders are not called, so the live scheduler may decide otherwise: {names}")
@@ -78,6 +82,20 @@ def _doubt_devices(world: World, found: Answer) -> None:
         if cautions and found.ok:
             found.ok = found.complete = False
             found.summary = "Cannot tell: pods were placed on devices that may be in use."
+
+
+def _doubt_claims(origin: Origin, found: Answer) -> None:
+    """A pod that runs has its claims, so files that lack one say nothing of where the pod could go."""
+    state, unknown = origin.state, []
+    for index, one in enumerate(() if origin.recorded else found.blockers):
+        pods = origin.directory.find(state, [], {one.pod}) if one.kind == "no_room" and one.pod else []
+        for name in (use.claim for pod in pods for use in pod.spec.claims):
+            if not state.cluster.objects.get(PersistentVolumeClaim, name, pods[0].namespace):
+                unknown.append(f"the files lack the PersistentVolumeClaim {name} of {one.pod}")
+                found.blockers[index] = replace(one, kind="volume", message=f"the files lack its claim {name}")
+                break
+    if unknown and not found.ok and len(unknown) == len(found.blockers):
+        found.complete, found.summary = False, f"Cannot tell: {unknown[0]}."
 
 
 def _doubt_unread(world: World, found: Answer) -> None:

@@ -34,13 +34,15 @@ def most_like(cluster: Cluster, template: Node) -> list[Node]:
     return sorted(filter(None, found), key=lambda node: node.name)
 
 
-def of_templates(state: State, node: Node) -> Iterator[Pod]:
+def of_templates(state: State, *nodes: Node) -> Iterator[Pod]:
+    """Those that would run on any of the nodes."""
     for view in sorted(state.cluster.objects.everywhere(DaemonSet), key=lambda view: view.key):
         if view.template:
             manifest = view.pod_manifest(view.name, f"whatif/{view.uid}")
             add_daemon_tolerations(manifest.setdefault("spec", {}))
             # The controller chooses nodes before admission adds a RuntimeClass's selector, but such a pod never runs.
-            if runs_on(pod := admit(state, manifest).pod, node):
+            pod = admit(state, manifest).pod
+            if any(runs_on(pod, node) for node in nodes):
                 yield pod
 
 

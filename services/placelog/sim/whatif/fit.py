@@ -3,20 +3,23 @@
 from placelog.engine import Settled
 from placelog.inputs.documents import Cursor
 from placelog.query.words import count
-from placelog.sim.whatif import manifests, rows
+from placelog.sim.whatif import manifests, rows, shared_disks
 from placelog.sim.whatif.answers import Answer
 from placelog.sim.whatif.world import World
 
 
 def fit(world: World, at: Cursor) -> Answer:
     release, state = manifests.prepare(world, manifests.inventory_of(at), unbind=True), world.state
-    if not world.unread and not any(one.held or one.old or one.current for one in release.rollouts):
-        raise at.error("the manifests create no pod")
+    if not (
+        world.unread or release.refused_objects or any(one.held or one.old or one.current for one in release.rollouts)
+    ):
+        raise at.error(". ".join(("the manifests create no pod", *world.notes)))
     release.run(world)
     release.resume(world)
     settled, pods = Settled(decisions=release.decisions), release.pods()
     uids = {pod.uid for pod in pods}
-    placed = rows.placements(world, settled, uids)
+    blocked = shared_disks.judge(world.sandbox, settled.decisions)[0]
+    placed = rows.placements(world, settled, uids - blocked.keys())
     victims = rows.preempted(settled, uids | {pod.uid for pod in release.removed})
     unplaced = [pod for pod in pods if not state.resident(pod.uid)]
     pending = rows.waiting(world, [pod for pod in unplaced if pod.uid in state.queue.waiting])
@@ -25,7 +28,8 @@ def fit(world: World, at: Cursor) -> Answer:
         for pod in unplaced
         if pod.uid not in state.queue.waiting
     )
-    pending += rows.refused(release.uncreated())
+    unplaced += (unattached := [pod for pod in pods if pod.uid in blocked])
+    pending += rows.refused([*((pod, blocked[pod.uid]) for pod in unattached), *release.uncreated()])
     causes = [*release.refused_objects, *release.stuck(world)]
     ok, staying = not pending and not causes, len(pods) - len(placed) - len(unplaced)
     verdict = "It fits" if ok else "Cannot tell" if release.lacks_class else "It does not fit"

@@ -14,9 +14,11 @@ from placelog.model.node import Node
 from placelog.model.pod import Owner, Pod
 from placelog.model.selectors import Requirement, matches
 from placelog.model.storage import CSINode, CSIStorageCapacity
+from placelog.query.words import some
+from placelog.sim.importers.controllers import runs_on
 from placelog.sim.whatif import daemons
 from placelog.sim.whatif.slices import copied_to
-from placelog.sim.whatif.topology import topology_for
+from placelog.sim.whatif.topology import cluster_wide, topology_for
 
 # What the node controller says of one node at one time, and so no part of a template.
 _PASSING_TAINTS = ("node.kubernetes.io/", "ToBeDeletedByClusterAutoscaler", "DeletionCandidateOfClusterAutoscaler")
@@ -80,10 +82,14 @@ class Mould:
 
     def _daemons(self, state: State, models: list[Node], model: Node | None) -> tuple[Pod, ...]:
         cluster, node = state.cluster, self.node(next(self.free_names(state.cluster)))
-        known = tuple(daemons.of_templates(state, node))
+        # No waiting pod may count on these labels, but the DaemonSets that select them are likely to come.
+        likely = replace(node, labels=cluster_wide(cluster, node) | node.labels)
+        known = tuple(daemons.of_templates(state, node, likely))
         if model is None:
             return known
-        copied = daemons.copied(cluster, model, node)
+        copied = daemons.copied(cluster, model, likely)
+        if assumed := [daemons.stem(pod) for pod in known if not runs_on(pod, node)]:
+            self.notes.append(f"New nodes of {self.group.name} run {some(assumed)}, for labels that every node has")
         instead = f"so new nodes of {self.group.name} run those of {model.name}, and may run more"
         if lacking := state.feed.lacks("DaemonSet"):
             self.notes.append(f"The record holds no DaemonSets, as {lacking}, {instead}")

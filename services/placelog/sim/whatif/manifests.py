@@ -15,12 +15,12 @@ from placelog.model.node import Node
 from placelog.model.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from placelog.model.workloads import Namespace
 from placelog.runtime.errors import BadInput
-from placelog.sim.admission import RULE_KINDS
+from placelog.sim.admission import RULE_KINDS, unrecorded_over_quota
 from placelog.sim.importers import volumes
 from placelog.sim.importers.budgets import budget_view
 from placelog.sim.importers.controllers import WORKLOADS
 from placelog.sim.importers.custom.stand_ins import expand
-from placelog.sim.importers.files import UNREAD, Inventory, cursor_at, take_document
+from placelog.sim.importers.files import REMARKS, UNREAD, Inventory, cursor_at, take_document
 from placelog.sim.importers.manifest import Json, Manifest, made, private_copy
 from placelog.sim.importers.nodes import DEFAULT_PODS
 from placelog.sim.whatif import operators
@@ -101,7 +101,8 @@ def prepare(world: World, inventory: Inventory, *, one_replica: bool = False, un
             release.creator.uncreated[view.kind, view.key] = view
     if passed_over := ", ".join(f"{count} {kind}" for kind, count in sorted(inventory.passed_over.items()) if count):
         inventory.notes.append(f"Passed over: {passed_over}")
-    world.notes += inventory.notes
+    world.notes += dict.fromkeys(inventory.notes)
+    world.unread += unrecorded_over_quota(state.cluster.objects.everywhere(ResourceQuota), inventory.unrecorded)
     world.unread += inventory.unread
     return release
 
@@ -167,7 +168,9 @@ def sendable(inventory: Inventory) -> list[Json]:
     """The objects as a request carries them. Each is tried first, while an error can still name its file and line."""
     if inventory.moment is not None:
         raise BadInput("an exported cluster can be a base, but not a change")
+    inventory.notes.clear()  # those so far name the sender's files
     expand(inventory)
+    remarks = REMARKS | {"notes": list(inventory.notes), "counts": dict(inventory.unrecorded)}
     bodies: list[Json] = [UNREAD | {"reason": reason} for reason in inventory.unread]
     bodies += [one.body() for one in inventory.autoscalers]
     for manifest in inventory.objects.values():
@@ -179,4 +182,4 @@ def sendable(inventory: Inventory) -> list[Json]:
     for manifest in inventory.of(*READABLE_KINDS - {"Pod", *WORKLOADS}):
         manifest.view()
     Planner(World(Origin(State("offline"), recorded=False), no_limit), inventory, Release()).plan(one_replica=True)
-    return bodies
+    return [*bodies, remarks] if remarks["notes"] or (bodies and remarks["counts"]) else bodies

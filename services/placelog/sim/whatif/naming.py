@@ -105,6 +105,10 @@ def _sized(world: World, at: Cursor) -> tuple[list[Node], tuple[ResourceSlice, .
         raise at.error(f'"{printable(at.value, 200)}": {cause}') from None
     by_zone = {item.meta["labels"][ZONE_LABEL]: item for item in inventory.of("Node")}
     templates = [cast(Node, item.view()) for item in by_zone.values()]
+    for key in ("kubernetes.io/os", "kubernetes.io/arch"):
+        values = {node.labels.get(key) for node in state.cluster.nodes.views if node}
+        if key not in at.value and len(values) == 1 and (only := values.pop()):
+            templates = [replace(one, labels=one.labels | {key: only}) for one in templates]
     if "zones=" not in at.value and ZONE_LABEL not in at.value and (zones := _zones(state)):
         templates = [replace(templates[0], labels=templates[0].labels | {ZONE_LABEL: zone}) for zone in zones]
     for item in inventory.of("DeviceClass"):

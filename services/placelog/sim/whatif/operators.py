@@ -21,11 +21,15 @@ def present_pods(world: World, workloads: list[Manifest]) -> dict[tuple[str, str
 
 
 def changed(state: State, workloads: list[Manifest], theirs: dict[tuple[str, str], list[Pod]]) -> set[tuple[str, str]]:
-    """The operators' objects, by namespace and KIND/NAME, with a template that is unlike its present pods."""
+    """The operators' objects, by namespace and KIND/NAME, with a template that is unlike its present pods.
+
+    A LeaderWorkerSet rolls after any change, also one of a part that cannot be compared.
+    """
     return {
         (one.namespace, owners.stands_for(one))
         for one in workloads
-        if (pods := theirs.get((one.kind, one.key))) and is_resized(state, one, pods[-1])
+        if (pods := theirs.get((one.kind, one.key)))
+        and (owners.stands_for(one).startswith("LeaderWorkerSet/") or is_resized(state, one, pods[-1]))
     }
 
 

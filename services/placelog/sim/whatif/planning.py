@@ -1,5 +1,6 @@
 """From the workloads and pods of manifests to their rollouts, given the pods that a fork already has."""
 
+import re
 from typing import cast
 
 from msgspec.structs import replace
@@ -27,6 +28,8 @@ from placelog.sim.whatif.release import Release
 from placelog.sim.whatif.world import World
 
 _POD_SECURITY = "pod-security.kubernetes.io/enforce"
+# Annotations by which Helm, Argo CD and Flux delete an object before they create it again.
+_RECREATED = re.compile(r"helm\.sh/hook|argocd\.argoproj\.io/hook|Force=true|fluxcd\.io/force")
 
 
 class Planner:
@@ -62,6 +65,8 @@ class Planner:
             wanted = {"Pod": 1, "DaemonSet": len(self._nodes)}.get(source.kind) or source.spec.get(count_key, 1)
             if len(self._uids) + wanted > (most := world.most_new_pods):
                 raise source.at.error(f"{source} takes the pods to be created past the limit of {most:,}")
+            if not one_replica and (field := self._immutable_change(source)):
+                self._release.refused_objects.append(f"the API server would refuse {source}: its {field} cannot change")
             self._plan(source, [] if one_replica else pods)
         inventory.note("No node is eligible for", [*{str(one): one for one in self._controllers.without_nodes}])
         if not self._state.feed.epoch:  # files are often sketches, so their pods are let through
@@ -75,6 +80,17 @@ class Planner:
     def _earlier(self, source: Manifest) -> Controller | None:
         return self._state.cluster.objects.get(CONTROLLERS[source.kind], source.name, source.namespace)
 
+    def _immutable_change(self, source: Manifest) -> str:
+        if source.kind in ("Pod", "ReplicationController") or stands_for(source) or not (was := self._earlier(source)):
+            return ""
+        now = cast(Controller, source.view())
+        if source.kind != "Job" and None not in (was.selector, now.selector) and was.selector != now.selector:
+            return "selector"
+        if self._state.feed.lacks(source.kind) or _RECREATED.search(str(source.meta.get("annotations"))):
+            return ""
+        before, after = (getattr(view, "immutable", {}) for view in (was, now))
+        return next((name for name in sorted(before | after) if before.get(name) != after.get(name)), "")
+
     def _plan(self, source: Manifest, pods: list[Pod]) -> None:
         release, notes = self._release, self._inventory.notes
         for pod in (pod for pod in pods if pod.terminating):
@@ -87,13 +103,13 @@ class Planner:
                 pods = []
             else:
                 release.unsure[len(release.rollouts)] = self._rollout(source, Present([], []))
+        elif pods and source.kind == "Job" and (source.namespace, stands_for(source)) in self._changed:
+            release.beside[len(release.rollouts)] = self._rollout(source, Present([], []))
         present, strategy = Present(pods, []), strategy_of(source, 1, self._state.cluster.minor)
         if pods and source.kind not in ("Pod", "Job"):
-            view = cast(Controller, source.view())
-            present = sort_out(self._state, view, pods)
-            earlier = None if stands_for(source) or source.kind == "ReplicationController" else self._earlier(source)
-            if earlier and None not in (earlier.selector, view.selector) and earlier.selector != view.selector:
-                release.refused_objects.append(f"the API server would refuse {source}: its selector cannot change")
+            present = sort_out(self._state, cast(Controller, source.view()), pods)
+        elif source.spec.get("paused"):
+            notes.append(f"{source} is paused, and is counted as if it were resumed")
         stay = kept(strategy, present.old)
         old = [pod for pod in present.old if not kept(strategy, [pod])]
         if not present.sure and not strategy.keeps:

@@ -7,7 +7,8 @@ from placelog.inputs.documents import Cursor
 from placelog.inputs.shapes import describe
 from placelog.model.node import ZONE_LABEL
 from placelog.query.words import count
-from placelog.sim.whatif import forks, rows
+from placelog.sim.attachments import multi_attach
+from placelog.sim.whatif import forks, rows, shared_disks
 from placelog.sim.whatif.answers import Answer, Kind, NewNode, Placement, ScaleUp, Waiting
 from placelog.sim.whatif.fit import fit
 from placelog.sim.whatif.groups import Mould, NodeGroup
@@ -26,6 +27,7 @@ def _placements(world: World, _: Cursor) -> Answer:
     end_backoffs(world.state)
     settled = world.sandbox.settle(world.check)
     settled.decisions[:0] = world.decisions
+    world.unread += shared_disks.sentences(world.sandbox, settled.decisions)
     placed, victims = rows.placements(world, settled), rows.preempted(settled)
     pending = rows.waiting(world, forks.waiting_pods(world.state)) + rows.refused(world.refused)
     summary = f"{len(placed):,} placed, {len(pending):,} pending, {len(victims):,} preempted."
@@ -58,6 +60,11 @@ def _scale_up(world: World, at: Cursor) -> Answer:
     plan = plan_scale_up(world.state, list(groups.values()), goal=at["goal"].get("cheapest"), check=world.check)
     reasons = {node.name: f"a new node of {node.group}" for node in plan.nodes}
     seats = [*((pod, node.name) for node in plan.nodes for pod in node.pods), *plan.on_existing]
+    world.unread += [
+        f"{pod.key} would not start on {node}, as {cause}"
+        for pod, node in seats
+        if (cause := multi_attach(world.state, pod, node))
+    ]
     placed = [
         Placement(
             pod=pod.key,

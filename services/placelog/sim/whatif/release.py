@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
+from placelog.engine import State
 from placelog.model.admission import ResourceQuota
 from placelog.model.controllers import Deployment, StatefulSet
 from placelog.model.decisions import Decision
@@ -12,7 +13,9 @@ from placelog.model.facts import Delete, Upsert
 from placelog.model.pod import Pod
 from placelog.model.storage import PersistentVolumeClaim
 from placelog.sim.admission import Creator, admit, keep_charged
+from placelog.sim.attachments import multi_attach
 from placelog.sim.rollouts.rollout import Rollout
+from placelog.sim.whatif import shared_disks
 from placelog.sim.whatif.world import World
 
 _OTHER_ORDERS = 6  # of removing old pods that are tried, as the controller breaks ties by chance
@@ -25,6 +28,7 @@ class Release:
     # By position, the rollouts as they would be if pods that stay were replaced after all.
     unsure: dict[int, Rollout] = field(default_factory=dict)  # their templates only look unchanged
     put_off: dict[int, Rollout] = field(default_factory=dict)  # their strategies keep old pods
+    beside: dict[int, Rollout] = field(default_factory=dict)  # and as they would be if an operator's old pods stayed
     creator: Creator = field(default_factory=Creator)
     refusals: dict[str, str] = field(default_factory=dict)  # by UID, those that no other pod has a part in
     refused_objects: list[str] = field(default_factory=list)
@@ -58,6 +62,8 @@ class Release:
                 f"The template of {names} looks unchanged, but env, commands, probes and the like are not compared. "
                 f"If they changed, {cause}"
             )
+        if cause := start._failure_with(before, self.beside):
+            world.unread.append(f"How an operator replaces its pods is not modelled, and beside the old ones {cause}")
         if cause := start._failure_with(before, self.put_off):
             world.notes.append(f"Once the pods that keep an old template are replaced too, {cause}")
         choosing = {index: start.rollouts[index] for index, one in enumerate(self.rollouts) if one.had_choice}
@@ -102,7 +108,15 @@ class Release:
         """Empty if every pod has a node."""
         causes = [*self.stuck(world), *(f"{pod.key} is not created: {why}" for pod, why in self.uncreated()[:1])]
         causes += [f"{pod.key} gets no node" for pod in self.pods() if not world.state.resident(pod.uid)][:1]
+        causes += (
+            f"{pod.key} cannot start: {why}" for pod in self.pods() if (why := self.unattached(world.state, pod))
+        )
         return causes[0] if causes else ""
+
+    def unattached(self, state: State, pod: Pod) -> str:
+        """Why a new pod that has a node cannot start there."""
+        now = state.resident(pod.uid) if pod.uid in self.refusals else None
+        return multi_attach(state, now, now.node) if now else ""
 
     def _rivals(self, world: World) -> Iterator[str]:
         objects, own = world.state.cluster.objects, {rollout.name for rollout in self.rollouts}
@@ -121,8 +135,9 @@ class Release:
         trial = replace(self, rollouts=rollouts).copy()
         for rollout in trial.rollouts:
             rollout.salt = salt
+        doubts = len(world.unread)
         trial.resume(world)
-        return trial.failure(world)
+        return trial.failure(world) or "".join(world.unread[doubts:][:1])
 
 
 class _Fork:
@@ -133,7 +148,11 @@ class _Fork:
         self._terminating: list[Pod] = []
 
     def find(self, pod: Pod) -> Pod | None:
-        return self._world.state.resident(pod.uid) or self._world.state.pods.get(pod.uid)
+        state = self._world.state
+        now = state.resident(pod.uid)
+        if now and self._release.unattached(state, pod):
+            return structs.replace(now, unready="Pending")
+        return now or state.pods.get(pod.uid)
 
     def create(self, pod: Pod) -> str:
         world, release = self._world, self._release
@@ -165,6 +184,7 @@ class _Fork:
             self._terminating = []
             decisions += world.sandbox.settle(world.check).decisions
         release.decisions += decisions
+        world.unread += shared_disks.judge(world.sandbox, decisions)[1]
         if victims := {victim.uid for one in decisions for victim in one.victims}:
             victims -= {pod.uid for one in release.rollouts for pod in (*one.old, *one.current)}
             for pod in filter(None, map(world.origin.state.pods.get, sorted(victims))):

@@ -10,7 +10,7 @@ from placelog.model.storage import PersistentVolumeClaim, StorageClass
 from placelog.query.words import count
 from placelog.sim.admission import Creator, admit, unknown_rules
 from placelog.sim.rollouts.templates import source_of
-from placelog.sim.whatif import forks, manifests, rows
+from placelog.sim.whatif import forks, manifests, rows, shared_disks
 from placelog.sim.whatif.answers import Answer, Replicas
 from placelog.sim.whatif.groups import stays_with_its_node
 from placelog.sim.whatif.naming import pods_named
@@ -34,7 +34,13 @@ def replicas(world: World, at: Cursor) -> Answer:
         if refusal := refusal or next(filter(None, refusals), "") or creator.create(world.sandbox, pod):
             answer.pending = rows.refused([(pod, refusal)])
             break
-        placed = rows.placements(world, world.sandbox.settle(world.check), {pod.uid})
+        settled = world.sandbox.settle(world.check)
+        blocked, doubts = shared_disks.judge(world.sandbox, settled.decisions)
+        world.unread += doubts
+        if pod.uid in blocked:
+            answer.pending = rows.refused([(pod, blocked[pod.uid])])
+            break
+        placed = rows.placements(world, settled, {pod.uid})
         if not placed:
             stopped = rows.waiting(world, [pod])[0]
             answer.pending = [replace(stopped, message=_ABOUT_PREEMPTION.split(stopped.message)[0])]

@@ -51,6 +51,17 @@ def topology_for(cluster: Cluster, template: Node, model: Node | None) -> Topolo
     return Topology(labels, tuple(own))
 
 
+def cluster_wide(cluster: Cluster, node: Node) -> dict[str, str]:
+    """The labels that all the cluster's nodes have, and this one lacks. One whose values differ gets an empty one."""
+    others = [one.labels for one in cluster.nodes.views if one]
+    found = {}
+    for key in others[0].keys() - node.labels.keys() if others else ():
+        if not key.startswith("node-role.kubernetes.io/") and all(key in labels for labels in others):
+            values = {labels[key] for labels in others}
+            found[key] = node.labels.get(key.removeprefix("beta."), values.pop() if len(values) == 1 else "")
+    return found
+
+
 def _values_by_zone(cluster: Cluster, key: str) -> dict[str | None, list[str]]:
     found = defaultdict(list)
     for node in cluster.nodes.views:

@@ -91,7 +91,7 @@ function Answer({ base, notes, answers: [answer] }) {
   return html`
     <section class="card summary ${tone}" aria-label="Answer">
       <p class="lead"><span class="badge ${tone}">${verdict}</span> ${answer.summary}</p>
-      <${Notes} notes=${[...notes, ...answer.notes]} tone=${answer.complete ? "plain" : "warn"} />
+      <${Notes} notes=${[...notes, ...answer.notes.filter((note) => !answer.summary.includes(note))]} tone=${answer.complete ? "plain" : "warn"} />
       <p class="soft">On the cluster as of ${moment(base.time)} UTC: ${count(base.nodes, "node")}, ${count(base.pods, "pod")}, ${number(base.pending)} pending.</p>
     </section>
     <${Rows} title="In the way" rows=${answer.blockers} columns=${[podOnRecord, node("Node", "node"), ["Why", (row) => gist(row.message), "detail"]]} />

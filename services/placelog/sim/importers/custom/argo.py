@@ -23,5 +23,6 @@ def rollout(custom: Custom, reading: Reading) -> Iterator[PodSet]:
     if blue_green := routed or spec["strategy"]["blueGreen"].present:
         rolling = {"maxSurge": "100%", "maxUnavailable": 0}
     more = {"selector": spec["selector"].value or source["selector"].value, "strategy": {"rollingUpdate": rolling}}
+    more["paused"] = flag(spec["paused"])
     count = number(spec["replicas"]) if spec["replicas"].present else None
     yield pod_set(custom.name, source["template"], count, kind="Deployment", spec=more, blue_green=blue_green)

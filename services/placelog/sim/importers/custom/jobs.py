@@ -39,11 +39,13 @@ def kubeflow_job(specs: str, custom: Custom, reading: Reading) -> Iterator[PodSe
     is_gang = policy.present or any(at["template"]["spec"]["schedulerName"].value in GANG_SCHEDULERS for _, at in roles)
     if policy["minAvailable"].present:
         reading.gangs[custom.name] = {"minMember": number(policy["minAvailable"])}
+    counts, elastic = {role: number(at["replicas"]) for role, at in roles}, spec["elasticPolicy"]
+    if "Worker" in counts:  # a master counts toward the minimum, unless an HPA scales the workers
+        masters = 0 if elastic["metrics"].value else counts.get("Master", 0)
+        counts["Worker"] = max(counts["Worker"], number(elastic["minReplicas"], 0) - masters)
     for role, at in roles:
         labels = {"training.kubeflow.org/job-name": custom.name, "training.kubeflow.org/replica-type": role.lower()}
-        yield pod_set(
-            f"{custom.name}-{role}", at["template"], number(at["replicas"]), labels, gang=custom.name * is_gang
-        )
+        yield pod_set(f"{custom.name}-{role}", at["template"], counts[role], labels, gang=custom.name * is_gang)
 
 
 def volcano_job(path: str, custom: Custom, reading: Reading) -> Iterator[PodSet]:

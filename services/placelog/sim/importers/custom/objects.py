@@ -22,6 +22,7 @@ class Custom:
     at: Cursor
     position: int  # how many built-in objects came before it
     serial: int  # and how many such as this
+    default_namespace: str = "default"
 
     @property
     def name(self) -> str:
@@ -30,7 +31,7 @@ class Custom:
 
     @property
     def namespace(self) -> str:
-        return str(self.at["metadata"]["namespace"].value or "default")
+        return str(self.at["metadata"]["namespace"].value or self.default_namespace)
 
     @property
     def key(self) -> str:

@@ -34,7 +34,8 @@ def _jobs(custom: Custom, at: Cursor) -> Iterator[tuple[PodSet, Cursor]]:
 def train_job(custom: Custom, reading: Reading) -> Iterator[PodSet]:
     spec, trainer = custom.at["spec"], custom.at["spec"]["trainer"]
     kind, name = text(spec["runtimeRef"]["kind"], "ClusterTrainingRuntime"), text(spec["runtimeRef"]["name"])
-    runtime = reading.others.get((kind, f"{custom.namespace if kind == 'TrainingRuntime' else 'default'}/{name}"))
+    namespace = custom.namespace if kind == "TrainingRuntime" else custom.default_namespace
+    runtime = reading.others.get((kind, f"{namespace}/{name}"))
     resources = trainer["resourcesPerNode"].value
     if runtime is None:
         reading.unread.append(f"takes its pod templates from {printable(f'{kind} {name}')}, which the files lack")

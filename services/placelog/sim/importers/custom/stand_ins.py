@@ -22,12 +22,17 @@ from placelog.sim.importers.manifest import Json, Manifest, made, private_copy
 MAX_STAND_INS = 10_000
 
 _VOLCANO_GROUP = "scheduling.k8s.io/group-name"
+_SUSPENDED, _QUEUED = (
+    "Suspended, so with no pods",
+    "Counted as if Kueue, whose quotas are not applied, admitted them now",
+)
 _ENDED = {"succeeded", "failed", "complete", "completed", "aborted", "terminated", "submission_failed"}
 _STATES = ("status.state.phase", "status.applicationState.state", "status.jobDeploymentStatus")
 
 
 def expand(inventory: Inventory) -> None:
     """Call it once all the files are read, as objects refer to each other."""
+    _resume_queued(inventory)
     if not inventory.custom:
         return
     found = stand_ins(inventory)
@@ -41,6 +46,23 @@ def expand(inventory: Inventory) -> None:
     inventory.passed_over += found.passed_over
     inventory.unread += found.unread
     inventory.notes += found.notes
+
+
+def _resume_queued(inventory: Inventory) -> None:
+    suspended, is_dump = [job for job in inventory.of("Job") if job.spec.get("suspend")], _is_dump(inventory)
+    for job in suspended:
+        job.spec["suspend"] = not _is_queued(job, is_dump)
+    inventory.note(_QUEUED, [job for job in suspended if not job.spec["suspend"]])
+    inventory.note(_SUSPENDED, [job for job in suspended if job.spec["suspend"]])
+
+
+def _is_dump(inventory: Inventory) -> bool:
+    return any(pod.stored for pod in inventory.of("Pod"))
+
+
+def _is_queued(one: Manifest | Custom, is_dump: bool) -> bool:
+    """Kueue resumes it in its turn. A dump shows those that it holds back."""
+    return one.at["metadata"]["labels"]["kueue.x-k8s.io/queue-name"].present and not (one.stored and is_dump)
 
 
 class StandIns(Inventory):
@@ -64,7 +86,7 @@ class _Expansion:
         self._others = {key: one.at for key, one in self._workloads.items()}
         self._others |= {(one.kind, one.key): one.at for one in self._customs}
         # A dump of pods already shows what each object that was stored with them has led to.
-        self._is_dump = any(pod.stored for pod in self._pods)
+        self._is_dump = _is_dump(inventory)
         self._children: dict[tuple[str, str], list[Manifest | Custom]] = defaultdict(list)
         everything: list[Manifest | Custom] = [*self._pods, *self._workloads.values(), *self._customs]
         for child in everything:
@@ -90,13 +112,15 @@ class _Expansion:
             check(custom.at, open_record("metadata", metadata=open_record(name=NAME, namespace=NAME)))
             if id(custom) in self._gone or (custom.stored and any(self._workloads_of(custom))):
                 continue
-            if flag(follow(custom.at, row.suspend)):
-                idle["Suspended, so with no pods"].append(custom)
+            suspended = flag(follow(custom.at, row.suspend))
+            if suspended and (row.periodic or not _is_queued(custom, self._is_dump)):
+                idle[_SUSPENDED].append(custom)
             elif row.periodic and custom.stored and self._is_dump:
                 idle["Counted only as far as the dump shows them running"].append(custom)
             elif not custom.at["metadata"]["deletionTimestamp"].present and not (row.ends and _has_ended(custom.at)):
                 gangs.append(self._read(custom, row))
                 idle["Counted one run, as if it were due now, of"] += [custom] * row.periodic
+                idle[_QUEUED] += [custom] * suspended
         running = present(found.of(*WORKLOADS), self._pods)
         for custom, reading, members in gangs:
             self._join(custom, reading, members, running)
