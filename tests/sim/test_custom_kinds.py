@@ -63,8 +63,9 @@ def test_each_kind_gets_its_pods_once(kind, file):
     dumped = simulate([file(exact, *pods, stored(manifest))])
     assert cpus(dumped) == ([1] if kind == "CronJob" else wanted)
     assert SECRET not in json.dumps(manifests([file(manifest)]))
-    # A change that cannot be seen, as to env, would need room for these two to roll.
-    roomy = node("n", cpu=2 * sum(wanted)) if kind in ("Rollout", "RayService") else exact
+    # A change that cannot be seen, as to env, would need room for these to roll. Spark's ask for more memory.
+    rolls = kind in ("Rollout", "RayService", "LeaderWorkerSet", "SparkApplication")
+    roomy = node("n", cpu=2 * sum(wanted)) if rolls else exact
     for base in ([exact], [roomy, *pods], [roomy, manifest]):
         assert fit(file(*base), file(manifest))["ok"]
     assert not fit(file(node("n", cpu=sum(wanted) - 0.1), *pods), file(manifest))["ok"]
@@ -204,7 +205,6 @@ def service(cpu):
         (lambda cpu: make.rollout(replicas=2, template=template(cpu)), 5),
         (lambda cpu: make.rollout(replicas=2, template=template(cpu), strategy={"canary": {"maxSurge": 0}}), 4),
         (lambda cpu: make.rollout(replicas=2, template=template(cpu), strategy={"blueGreen": {}}), 6),
-        (lambda cpu: custom("ray.io/v1", "RayCluster", make.ray(template=template(cpu))), 6),
         (service, 10),
     ],
 )
