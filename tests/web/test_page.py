@@ -287,8 +287,9 @@ def test_markup_stays_text(page, site):
         f"pending?namespace={asked}",
         f"decisions?selector={asked}",
     ]:
+        page.goto("#/nothing")
+        expect(page.get_by_text("There is no such page")).to_be_visible()
         page.goto(f"#/{address}")
-        page.reload()
         expect(page.get_by_role("main")).to_contain_text(MARKUP)
         expect(page.locator("main img, #injected")).to_have_count(0)
     page.goto(f"#/whatif?ask=lose&zone={asked}x")

@@ -69,6 +69,8 @@ export function useAnswer(path, params = {}, everyMs = 0, patienceMs = undefined
     return () => clearInterval(timer);
   }, [period, shown]);
 
+  useChange(shown, () => shown && period && refresh.current());
+
   const { data, problem, receivedMs } = mine;
   return { data, problem, receivedMs, asking: key + mine.turn, busy: mine.turn !== turn, refresh: () => refresh.current() };
 }

@@ -1,3 +1,4 @@
+import { useChange } from "../answer.js";
 import { moment, sentence } from "../format.js";
 import { html, useLayoutEffect, useRef, useState } from "../html.js";
 import { link, podLink, splitPod } from "../route.js";
@@ -64,6 +65,7 @@ export function Failure({ problem, retry }) {
 export function Answered({ answer, waiting, children }) {
   const { data, problem, asking, busy, refresh } = answer;
   const [pointing, setPointing] = useState(false);
+  useChange(asking, () => setPointing(false)); // rows that are replaced never see the pointer leave
   const shown = useRef({});
   if (!pointing || !data || !shown.current.data || shown.current.asking !== asking) shown.current = { data, asking };
   const point = (event) => setPointing(Boolean(event.target.closest("tbody:has(a), .timeline")));

@@ -39,7 +39,7 @@ export function NodePage({ params }) {
   const older = all
     ? html`<p class="soft">These are the latest ${number(MOST_EVENTS)} events. The node's decisions and changes go further back.</p>`
     : html`<a class="button" href=${link("node", { ...params, all: 1 })}>Show older events</a>`;
-  const unknown = [403, 404].includes(timeline.problem?.status);
+  const unknown = [state, timeline].every((answer) => [403, 404].includes(answer.problem?.status));
   return html`
     <div class="heading">
       <h1><span class="soft">node </span>${name}</h1>

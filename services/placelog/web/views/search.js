@@ -24,6 +24,7 @@ export function Matches({ text, none }) {
 }
 
 export function Search({ params: { text = "" } }) {
-  const none = html`<${Empty} title="Nothing matches">No pod or workload that you may see has that in its name. What ended long ago may have been pruned.<//>`;
+  const none = html`<${Empty} title="Nothing matches">No pod or workload that you may see has that in its name. What ended long ago may have been pruned.
+    ${text.includes("/") && html` If it is a kind and a name, <a href=${link("workload", { name: text })}>open it as a workload</a>.`}<//>`;
   return html`<div class="heading"><h1><span class="soft">search </span>${text}</h1></div><${Matches} text=${text} none=${none} />`;
 }
