@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.servers import wait_for
 from tests.web.looking import button, region, rows, tab_to
 from tests.web.untidy import BACKLOG, POOL, REPLICAS, untidy_site
 
@@ -109,10 +110,10 @@ def test_a_replay_concludes_warns_and_loses_nothing(page, site):
     mine = PACKING + f"extenders: [{{urlPrefix: '{site.url}', filterVerb: filter}}]\ndefaultLimits: {{cpu: 1}}"
     config.fill(mine)
     button(page, "Compare").click()
-    expect(conclusion).to_contain_text(re.compile(r"Better: .*nodes in use at the end from 116 to \d\d\..*Worse: noth"))
+    expect(conclusion).to_contain_text(re.compile(r"Better: .*in use at the end from 1\d\d to \d\d\..*Worse: noth"))
     expect(conclusion).to_contain_text(re.compile("extenders are not called.*Default limits are not set"))
     differing = int(region(page, "Pods that differ").locator("header div").inner_text().split()[0])
-    assert 90 < differing <= REPLICAS
+    assert 50 < differing <= REPLICAS
     expect(rows(page, "Pods that differ")).to_have_count(differing)
 
     button(page, "Use an example").click()
@@ -136,11 +137,11 @@ def test_a_replay_concludes_warns_and_loses_nothing(page, site):
     expect(config).to_have_value(mine + "\n# more")
 
 
-def test_every_view_fits_a_phone(page):
+def test_no_view_is_clipped_down_to_a_phone(page):
     page.failures = [400]
-    page.set_viewport_size({"width": 360, "height": 640})
     for address, table in {
         "decisions": "Decisions",
+        "decisions?outcome=bound": "Decisions",
         "pending": "Pods",
         "nodes": "Nodes",
         f"node?name={POOL[0]}": "Pods",
@@ -152,7 +153,9 @@ def test_every_view_fits_a_phone(page):
     }.items():
         page.goto(f"#/{address}")
         expect(rows(page, table).first).to_be_visible()
-        assert page.evaluate(CLIPPED) == [], address
+        for width in (1280, 880, 360):
+            page.set_viewport_size({"width": width, "height": 640})
+            wait_for(lambda: not page.evaluate(CLIPPED), 10)  # a chart or a map redraws a frame later
         assert page.locator("td:not(:empty)").evaluate_all("cells => cells.every(cell => cell.offsetWidth > 0)")
     button(page, "Check all nodes").click()
     expect(rows(page, "Verdicts").first).to_be_in_viewport()

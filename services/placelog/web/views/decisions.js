@@ -16,16 +16,16 @@ const FIELDS = [
 
 function detail(row) {
   const text = row.outcome_message || gist(row.message);
-  return row.repeats ? html`${text} <span class="soft">(tried ${count(row.repeats + 1, "time")}, last at ${moment(row.last_tried)})</span>` : text;
+  return html`<${NodeLink} node=${row.node} />${text && html`<div>${text}
+    ${row.repeats > 0 && html` <span class="soft">(tried ${count(row.repeats + 1, "time")}, last at ${moment(row.last_tried)})</span>`}</div>`}`;
 }
 
 const COLUMNS = [
   ["Time (UTC)", (row) => html`<${Time} at=${row.time} />`, "soft"],
   ["Pod", (row) => html`<${PodLink} pod=${row.pod} uid=${row.uid} decision=${row.id} />`, "title"],
   ["Outcome", (row) => html`<${Badge} name=${row.outcome} />`],
-  ["Node", (row) => row.node && html`<${NodeLink} node=${row.node} />`],
+  ["Node, or why none", detail, "detail"],
   ["Workload", (row) => row.workload && html`<${WorkloadLink} ...${row} />`],
-  ["Detail", detail, "detail"],
 ];
 
 function None({ filters: { since, until, ...others }, before }) {

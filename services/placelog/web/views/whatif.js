@@ -49,7 +49,7 @@ const QUESTIONS = {
     tab: "Drain",
     title: "Can these nodes be drained?",
     intro: "Their pods are evicted as kubectl drain would, within disruption budgets, and placed again.",
-    fields: (draft) => html`${field(draft, "Nodes", "nodes", "node-1, node-2")} ${field(draft, "Or their labels", "selector", "pool=old")}
+    fields: (draft) => html`${field(draft, "Nodes", "nodes", "node-1, node-2")} ${field(draft, "With the labels", "selector", "pool=old")}
       ${tick(draft, "Delete emptyDir data", "delete_emptydir_data")} ${tick(draft, "Force: delete pods that have no controller", "force")}`,
     question: ({ nodes = "", selector = "", delete_emptydir_data: deletes, force }) => ({
       drain: given({ nodes: nodes.match(/[^\s,]+/g), selector: selector.trim(), delete_emptydir_data: Boolean(deletes), force: Boolean(force) }),

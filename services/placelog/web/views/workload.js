@@ -15,7 +15,7 @@ function Summary({ workload }) {
     <div>
       <section class="card summary ${pending.length ? "warn" : running ? "good" : "plain"}" aria-label="Summary"><p class="lead">${workload.message}</p></section>
       ${pending.map((group) => html`<${Group} key=${group.stage + group.cause} group=${group} namespace=${namespace} />`)}
-      ${stuck && html`<${Remedies} answer=${remedies} pod=${example.pod} />`}
+      ${stuck && html`<p class="soft about">For <${PodLink} ...${example} />, which has waited longest:</p><${Remedies} answer=${remedies} pod=${example.pod} />`}
       ${removed.length > 0 && html`<${Card} title="Removed lately"><${Table} label="Removed" rows=${removed.toReversed()} first=${10} columns=${[
         ["Pod", (one) => html`<${PodLink} pod=${one.pod} uid=${one.uid} />`],
         ["Time (UTC)", (one) => html`<${Time} at=${one.time} />`, "soft"],
