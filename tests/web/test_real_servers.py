@@ -37,7 +37,7 @@ def days_ago(days):
 def test_an_incident_is_traced_to_a_change(page, site):
     sign_in(page, site.tokens["admin"], "workload?name=deploy/db")
     expect(region(page, "What changed")).to_contain_text("maintenance=true:NoSchedule")
-    page.get_by_role("link", name="shop/db-1").click()
+    rows(page, "Pods").get_by_role("link", name="shop/db-1").click()
     kinds = region(page, "Timeline").locator("li b")
     expect(kinds).to_contain_text(["cluster", "seen", "pending", "cluster", "pending", "cluster"])
     expect(region(page, "Summary")).to_contain_text("waiting for 4d")

@@ -44,7 +44,7 @@ function Report({ stats: { by, total, groups, more_groups: more, notes }, params
     </div>
     <${Card} title="By ${by}" aside=${groups.length > LINES && `the charts show the first ${LINES}`}>
       <${Table} label="By ${by}" rows=${groups} columns=${[
-        [GROUPINGS[by], named, "", nameOf], figure(["Pods", "pods", number]), ...MEASURES.map(figure), ["Commonest cause", (group) => group.causes[0]?.cause, "detail soft"],
+        [GROUPINGS[by], named, "detail title", nameOf], figure(["Pods", "pods", number]), ...MEASURES.map(figure), ["Commonest cause", (group) => group.causes[0]?.cause, "detail soft"],
       ]} />
       <p class="soft">Waits count the pods that still wait, up to the end of the range.${more > 0 && ` Not listed: ${count(more, `more ${by}`)}.`}</p>
     <//>
