@@ -165,6 +165,13 @@ def test_some_fields_cannot_change(files, before, change, field):
     assert bool(files.simulate(cluster, [after]).cluster.unread) == bool(field)
 
 
+def test_what_a_real_server_fills_in_is_no_change(kube, files):
+    job = changed(web(1, "Job", "0.5", {"restartPolicy": "Never"}))
+    job["spec"] = {"template": job["spec"]["template"]}
+    written = [changed(SET, cpu="0.5"), job]
+    assert verdict(fit(files, [*NODES, *map(kube.create, written)], *written)) == YES
+
+
 def test_a_hook_is_deleted_before_it_is_created_again(files):
     hook = changed(web(1, "Job"))
     hook["metadata"]["annotations"] = {"helm.sh/hook": "pre-upgrade"}
