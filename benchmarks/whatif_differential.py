@@ -9,6 +9,7 @@ import tempfile
 import time
 import traceback
 from collections import Counter
+from contextlib import nullcontext
 from pathlib import Path
 
 from placelog.stack import ApiServer
@@ -28,8 +29,8 @@ def main() -> int:
     parser.add_argument("--question", choices=QUESTIONS, help="take only the seeds that ask this")
     parser.add_argument("--defrag", action="store_true", help="ask defrag instead; only its yeses are checked")
     parser.add_argument("--tight", action="store_true", help="more spread and backlog, and fewer outright blockers")
-    parser.add_argument("--at-once", type=int, default=16, help="clusters side by side")
-    parser.add_argument("--dumps", type=Path, help="save the objects of each trial in DUMPS/SEED")
+    parser.add_argument("--at-once", type=int, default=24, help="clusters side by side")
+    parser.add_argument("--dumps", type=Path, help="save each trial in DUMPS/SEED, and keep placelog's ledger")
     options = parser.parse_args()
     if min(options.clusters, options.at_once) < 1 or min([options.seed, *options.seeds]) < 0:
         parser.error("--clusters and --at-once must be at least 1, and seeds at least 0")
@@ -39,8 +40,11 @@ def main() -> int:
 
     how = {"kind": "defrag" if options.defrag else None, "tight": options.tight}
     ended, counts, started = Counter(), Counter(), time.monotonic()
+    if options.dumps:
+        options.dumps.mkdir(parents=True, exist_ok=True)
+    kept = options.dumps and nullcontext(tempfile.mkdtemp(prefix="placelog-", dir=options.dumps))
     with (
-        tempfile.TemporaryDirectory() as directory,
+        kept or tempfile.TemporaryDirectory() as directory,
         ApiServer() as apiserver,
         apiserver.client() as kube,
         ControlPlane(apiserver, kube, Path(directory)) as plane,

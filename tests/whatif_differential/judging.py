@@ -12,8 +12,9 @@ from tests.whatif_differential.cases import URGENT, WANTED, random_case, size_of
 from tests.whatif_differential.cluster import KINDS, app_of, condition, is_running, node_of
 from tests.whatif_differential.model import Layout, Movable, fewest_moves, read_node, read_pod
 
-# Nothing more will happen after this long without a change: kubectl drain retries after 5 s, and placelog within 10 s.
-STUCK_S = 12
+# Nothing more will happen after this long without a change. kubectl drain retries after 5 s. placelog may take 5 s to
+# reopen a watch, and then backs a pod off for up to 10 s if the other clusters' changes have woken many in vain.
+STUCK_S = 20
 MOST_MOVES = 3  # of the search that checks make-room
 _POD_OWNERS = ("ReplicaSet", "StatefulSet", "DaemonSet", "Job")
 _SKIP_TIMERS_S = 3

@@ -30,7 +30,8 @@ class Denying(ControlPlane):
         return reply
 
 
-def test_answers_hold_when_kubectl_does_the_same(apiserver, kube, tmp_path):
+def test_answers_hold_when_kubectl_does_the_same(apiserver, kube, tmp_path, monkeypatch):
+    monkeypatch.setattr("tests.whatif_differential.judging.STUCK_S", 12)  # so few clusters cause no backoff
     with Denying(apiserver, kube, tmp_path) as plane:
         trials = {seed: future.result() for seed, future in run_trials(plane, [*EXPECTED, DENIED], at_once=16)}
     assert trials.pop(DENIED).is_wrong
