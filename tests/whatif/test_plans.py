@@ -62,6 +62,12 @@ def test_room_is_first_made_for_the_pod_that_leaves(ask):
     )["ok"]
 
 
+def test_a_node_that_is_full_of_pods_can_be_given_room_for_one(ask):
+    nodes = [node("a"), node("b", pods=1, cpu=3), node("c", cpu=1)]
+    found = ask([*nodes, *running("web", "a", cpu=3), *running("tiny", "b"), pod("big", cpu=4)], **ROOM)
+    assert moves(found) == [("tiny-0", "b", "c"), ("web-0", "a", "b")]
+
+
 def test_a_large_pod_swaps_with_a_small_one(ask):
     cluster = [node("a"), node("b", cpu=2), *running("large", "a", cpu=2), *running("small", "b"), pod("big", cpu=3)]
     assert moves(ask(cluster, **ROOM)) == [("small-0", "b", "a"), ("large-0", "a", "b")]
@@ -72,6 +78,14 @@ def test_a_pod_that_repels_it_is_moved_although_there_is_room(ask):
     shy = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     cluster = [node("a", cpu=8), node("b", cpu=2), *running("noisy", "a"), *running("quiet", "a")]
     assert moves(ask([*cluster, pod("big", cpu=4, affinity=shy)], **ROOM)) == [("noisy-0", "a", "b")]
+
+
+def test_the_pod_that_it_must_be_near_stays(ask):
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "db"}}}
+    big = pod("big", cpu=3, affinity={"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    assert moves(ask([*map(node, "ab"), *running("db", "a"), *running("web", "a"), big], **ROOM)) == [
+        ("web-0", "a", "b")
+    ]
 
 
 def test_a_pod_follows_the_one_that_it_must_be_near(ask):

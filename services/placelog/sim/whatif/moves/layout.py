@@ -85,9 +85,9 @@ class Layout:
     def pin(self, index: int, why: Blocker) -> None:
         self.pinned[index], self.blockers[index] = True, why
 
-    def with_room(self, size: Column) -> Mask:
+    def with_room(self, size: Column, free: Column | None = None) -> Mask:
         asked = size > 0
-        roomy: Mask = self.open & (self.free[asked] >= size[asked, None]).all(axis=0)
+        roomy: Mask = self.open & ((self.free if free is None else free)[asked] >= size[asked, None]).all(axis=0)
         return roomy
 
     def put(self, index: int, row: int) -> None:
@@ -108,15 +108,14 @@ class Layout:
         """
         if not all(map(self.can_move, leaving)):
             return False
-        pool, misses, start = list(leaving), np.zeros(len(self.pods)), self.at.copy()
+        pool, misses = list(leaving), np.zeros(len(self.pods))
         for index in pool:
             self.put(index, -1)
         while pool:
             self._mover.check()
             pool.sort(key=self.weight.item)
             index = pool.pop()
-            allowed = self._allowed(index)
-            allowed[start[index]] &= index not in leaving
+            allowed = self.allowed(index)
             rows = np.flatnonzero(allowed & self.with_room(self.size[:, index]))
             if len(rows):
                 tightest = rows.item((self.scale @ self.free[:, rows] + self._tie_break[rows]).argmin())
@@ -133,7 +132,7 @@ class Layout:
             pool += displaced
         return self.moves <= max_moves
 
-    def _allowed(self, index: int) -> Mask:
+    def allowed(self, index: int) -> Mask:
         allowed, pod = self._reaches[index] & self.open, self.pods[index]
         if pod.spec.anti_affinity or pod.spec.host_ports:  # its reach knows only where its like are now
             for other in np.flatnonzero((self.at != self.home) & (self.at >= 0)).tolist():

@@ -1,6 +1,7 @@
 """The fewest, least harmful moves that let a pending pod, or its gang, start."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from placelog.sim.whatif.moves.commands import plan_of
 from placelog.sim.whatif.moves.layout import Layout
 from placelog.sim.whatif.moves.mover import Mover
 from placelog.sim.whatif.moves.seats import best_seat
+from placelog.sim.whatif.moves.shuffling import shuffles
 from placelog.sim.whatif.naming import pods_named
 from placelog.sim.whatif.world import World
 
@@ -114,6 +116,36 @@ class _Search:
         self.contested: Mover | None = None  # the first plan whose room went to pods of the same priority
 
     def run(self) -> Mover | None:
+        pinned = self._layout.pinned.copy()
+        if (found := self._by_seats()) or self.ahead or len(self._members) > 1:
+            return found
+        for index, why in self._layout.blockers.items():
+            pinned[index] |= why.kind != "no_room"  # in another order there may be room
+        self._layout.pinned[:] = pinned
+        return self._by_shuffling()
+
+    def _by_shuffling(self) -> Mover | None:
+        layout, state, pod = self._layout, self._mover.sandbox.state, self._members[0]
+        names, rows = state.cluster.nodes.names, np.arange(len(layout.open))
+        found = shuffles(layout, layout.size_of(pod), _hopeful(state, layout, pod), self._max_moves)
+        for opened, moves in islice(found, 4 * _ATTEMPTS):
+            start = self._mover.fork()
+            start.cordon([names[opened]])
+            after: Mover | Blocker = start
+            for index, row in moves:
+                after = after.moved(layout.pods[index], rows == row, names[row]) if isinstance(after, Mover) else after
+            if isinstance(after, Mover) and self._starts(after):
+                return after
+        return None
+
+    def _starts(self, after: Mover) -> bool:
+        pod, queue = self._members[0], after.sandbox.state.queue
+        if _may_lose_its_turn(pod) and pod.uid in queue.waiting:
+            queue.put(replace(queue.waiting[pod.uid], tick=queue.next_tick()))
+        after.uncordon(after.cordoned)
+        return after.sandbox.state.resident(pod.uid) is not None and not after.settled().preempted
+
+    def _by_seats(self) -> Mover | None:
         layout, state, pod = self._layout, self._mover.sandbox.state, self._members[0]
         usable = layout.open.copy()
         for _ in range(_ATTEMPTS):
@@ -129,12 +161,9 @@ class _Search:
             trial.cordon(opened)
             if (after := seating.layout.carry_out(trial, seating.leaving)) is None:
                 continue
-            queue = after.sandbox.state.queue
-            if _may_lose_its_turn(pod) and pod.uid in queue.waiting:
-                queue.put(replace(queue.waiting[pod.uid], tick=queue.next_tick()))
-            after.uncordon(opened)
-            if after.sandbox.state.resident(pod.uid) and not after.settled().preempted:
+            if self._starts(after):
                 return after
+            queue = after.sandbox.state.queue
             known = {one.uid for one in (*self._members, *self.ahead)}
             rivals = [one for one in forks.waiting_pods(state) if one.uid not in known and one.uid not in queue.waiting]
             if rivals and not self.ahead and all(one.spec.priority <= pod.spec.priority for one in rivals):
@@ -176,12 +205,17 @@ def _seat(
     return _Seating(layout, leaving)
 
 
-def _in_the_way(state: State, layout: Layout, pod: Pod) -> list[Blocker]:
-    """The pods that cannot move, on the nodes that are large enough and that only their pods close to this one."""
+def _hopeful(state: State, layout: Layout, pod: Pod) -> Mask:
+    """The nodes that are large enough, and that only their pods close to this one."""
     try:
         hopeful = Filtering(state.context(pod)).resolvable()
     except PluginError:
-        return []
+        return np.zeros_like(layout.open)
     hopeful &= (layout.capacity >= layout.size_of(pod)[:, None]).all(axis=0)
+    return hopeful
+
+
+def _in_the_way(state: State, layout: Layout, pod: Pod) -> list[Blocker]:
+    hopeful = _hopeful(state, layout, pod)
     found = (one for index, one in layout.blockers.items() if hopeful[layout.home[index]])
     return sorted(found, key=lambda one: (one.node, one.pod))

@@ -105,7 +105,9 @@ class Mover:
         cluster, beside = fork.state.cluster, forks.pods_on(fork.state, pod.node)
         bound = [term for term in pod.spec.affinity if not any(cluster.term_matches(term, one) for one in beside)]
         spec = replace(replacement.spec, requests={}, affinity=tuple(bound))
-        reach[_feasible(fork.state.context(replace(replacement, spec=spec)))] = True
+        ctx = fork.state.context(replace(replacement, spec=spec))
+        filters = tuple(name for name in ctx.profile.filters if name != "NodeResourcesFit")  # which also counts pods
+        reach[_feasible(ctx._replace(profile=replace(ctx.profile, filters=filters)))] = True
         return reach & self._destinations.of(pod)
 
     def _evict(self, fork: Sandbox, pod: Pod) -> Evicted:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from placelog.engine import Column, Filtering, Mask, NodeTrial, PluginError, Transaction
+from placelog.engine import Filtering, Mask, NodeTrial, PluginError, Transaction
 from placelog.model.pod import Pod
 from placelog.sim.whatif.moves.layout import Layout
 
@@ -55,7 +55,7 @@ def best_seat(layout: Layout, trial: Transaction, pod: Pod, within: Mask, max_mo
         options = [
             (row, one) for row in batch for one in _leavers(layout, filtering.trial(row), row, lack[:, row].tolist())
         ]
-        if seat := _best_of(layout, options, max_moves) or _best_of(layout, options, max_moves, swapping_for=size):
+        if seat := _best_of(layout, options, max_moves):
             return seat
     return None
 
@@ -65,6 +65,12 @@ def _leavers(layout: Layout, node: NodeTrial, row: int, lack: list[int]) -> Iter
     here = [index for index in layout.on(row) if layout.home[index] == row and not layout.pinned[index]]
     pods = layout.pods
     node.shift([pods[index] for index in here], -1)
+    for index in list(here) if node.failure() else ():  # it may need one of them beside it
+        node.shift([pods[index]], 1)
+        if not node.failure():
+            here.remove(index)
+            break
+        node.shift([pods[index]], -1)
     if node.failure():
         return
     forced = []  # by a rule, or by their size alone
@@ -93,10 +99,7 @@ def _leavers(layout: Layout, node: NodeTrial, row: int, lack: list[int]) -> Iter
                 stack.append((at + 1, [*chosen, rest[at]], left))
 
 
-def _best_of(
-    layout: Layout, options: list[tuple[int, list[int]]], max_moves: int, swapping_for: Column | None = None
-) -> Seat | None:
-    """With `swapping_for`, the size of the pod to be seated, others may move into what it leaves of the node."""
+def _best_of(layout: Layout, options: list[tuple[int, list[int]]], max_moves: int) -> Seat | None:
     rooms = {
         index: np.flatnonzero(layout.with_room(layout.size[:, index]))[:2].tolist()
         for index in {index for _, one in options for index in one}
@@ -115,10 +118,8 @@ def _best_of(
         if not all(map(layout.can_move, leaving)):
             continue
         tries, trial = tries - 1, layout.fork()
-        trial.open[row] = swapping_for is not None
-        trial.free[:, row] -= (kept := 0 if swapping_for is None else swapping_for)
+        trial.open[row] = False
         if trial.rehome(leaving, max_moves, _EFFORT):
-            trial.free[:, row] += kept
             moved = np.flatnonzero((trial.at != trial.home) & (layout.at == layout.home)).tolist()
             if (found := (len(moved), sum(harm(layout.pods[index]) for index in moved))) < cost:
                 best, cost = Seat(trial, row, leaving), found
