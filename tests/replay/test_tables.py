@@ -8,12 +8,14 @@ from pathlib import Path
 import pytest
 from sqlalchemy import JSON, Integer, LargeBinary, MetaData, literal_column, select, text
 
+from placelog.engine import State, dump_state, evolve
 from placelog.ledger.derived import rows
 from placelog.ledger.derived.checking import check_tables, rebuild
 from placelog.ledger.port import Commit
 from placelog.ledger.restore import restore
+from placelog.model.facts import FORMAT_VERSION, Fact, Upsert
 from placelog.model.pod import Owner
-from placelog.model.rounds import seal
+from placelog.model.rounds import Snapshot, seal
 from placelog.replay.retention import prune
 from placelog.replay.verify import verify
 from placelog.runtime.errors import Damaged
@@ -282,3 +284,13 @@ async def test_a_range_after_a_clock_was_set_back(ledger):
     assert (await ledger.round_start(last)).time_ms < (await ledger.pod("uid-early")).gone_ms
     assert (await verify(ledger, last)).tables.unchecked_rows > 5
     assert [(await verify(ledger, first)).passed for first in (1, last)] == [True, True]
+
+
+@pytest.mark.parametrize("number", [0, -1])
+async def test_a_snapshot_before_round_1_vouches_for_no_pod(day, number):
+    state, invented = State("live"), pod("invented", on="elsewhere", scheduler="other")
+    evolve(state, Fact(FORMAT_VERSION, 0, "user", Upsert(invented)))
+    await day.ledger.save_snapshot(Snapshot(number, "", 0, state.round.position, dump_state(state)))
+    await rebuild(day.ledger)
+    assert await day.ledger.pod(invented.uid) is None
+    assert await fault(day.ledger) == ""
