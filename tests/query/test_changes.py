@@ -19,7 +19,9 @@ from placelog.model.workloads import PodDisruptionBudget
 from placelog.query.changes import listing, reading
 from placelog.query.ledger import LedgerQuestions
 from placelog.query.port import ChangeQuery, NeedsState
+from placelog.replay.retention import prune
 from placelog.runtime.errors import BadInput
+from placelog.runtime.text import iso_time
 from tests.replay.recorder import node, pod
 
 NODES = [node(name, labels={"pool": "a"}) for name in "abc"]
@@ -96,6 +98,16 @@ async def test_filters_and_limits(recorder, monkeypatch):
     for bad in ({"kinds": ("pod",)}, {"since": "1h", "until": "2h"}, {"limit": 0}, {"node": "\0"}):
         with pytest.raises(BadInput):
             await texts(questions, **bad)
+
+
+async def test_a_range_beyond_the_record_says_so(recorder):
+    await a_day(recorder)
+    later = LedgerQuestions(recorder.ledger, lambda: recorder.now_ms + 2 * listing.DAY_MS)
+    answer = await later.changes(ChangeQuery())
+    assert (answer.changes, answer.notes) == ([], [f"The record ends at {iso_time(recorder.now_ms)}."])
+    assert (await recorder.questions.changes(ChangeQuery())).notes == []
+    await prune(recorder.ledger, recorder.now_ms)
+    assert (await recorder.questions.changes(ChangeQuery())).notes[0].startswith("The record begins at")
 
 
 async def test_a_tenant_sees_its_own_budgets_and_no_settings(recorder):

@@ -94,6 +94,8 @@ def test_a_name_is_found(run, args, variables, found):
         ("why twin -A --context bank", NotFound, "one of bank/twin, shop/twin"),
         ("why db-0 -n shop", NotFound, "Did you mean bank/db-0"),
         ("why deploy/web -n bank", NotFound, "no pod of Deployment/web is on record in namespace bank"),
+        ("why FUS", NotFound, r"Did you mean shop/fussy\?"),
+        ("why deploy/WEB -n shop", NotFound, "Did you mean shop/Deployment/web, shop/web-"),
         ("why ds/none", NotFound, "no pod of DaemonSet/none"),
         ("why db-0 --context typo", BadInput, "has no context 'typo'"),
         ("why shop/deploy/web -n bank", BadInput, "is not in namespace"),
@@ -112,6 +114,13 @@ def test_a_name_that_is_not_found_says_why(run, args, error, words):
 @pytest.mark.parametrize("command", ["history", "pending", "facts", "changes", "stats"])
 def test_all_namespaces_overrides_the_variable(run, command):
     assert run(f"{command} -A -o json", namespace="bank").count("shop") == run(f"{command} -o json").count("shop")
+
+
+def test_history_takes_a_workload_as_why_does(run):
+    rows = run("history --workload deploy/web -o json")
+    assert "shop/web-4" in rows
+    assert rows == run("history deploy/web -n shop -o json") == run("history shop/deploy/web -o json")
+    assert [row["pod"] for row in json.loads(run("history job/backup -o json"))] == ["job/backup"]
 
 
 def test_a_workload_is_summed_up_and_one_of_its_waiting_pods_explained(run):

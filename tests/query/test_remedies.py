@@ -224,6 +224,17 @@ async def test_changes_that_each_keep_it_out_are_named_from_the_first(recorder):
     )
 
 
+async def test_a_workload_that_was_placed_after_a_change_did_not_stop_fitting_then(recorder):
+    await recorder.start(*POOL[:2])
+    await recorder.step(replace(POOL[0], unschedulable=True))
+    await recorder.step(pod("web-0", owner="web", cpu=4), seconds=60)
+    await recorder.step(pod("web-1", owner="web", cpu=4), seconds=60)
+    assert (await recorder.questions.remedies(ref("web-1"))).since_change.text == (
+        "Pods of ReplicaSet/web were still placed afterwards, but this one would fit without a change 2m ago: "
+        "node a cordoned. With that undone, it fits on 1 node."
+    )
+
+
 async def test_no_change_is_blamed_that_was_taken_back_came_later_or_would_not_do(recorder):
     await recorder.start(*POOL, node("small", cpu=1), pod("web-0", cpu=4), pod("web-1", cpu=4), pod("web-2", cpu=4))
     await recorder.step(tainted(POOL[0], "team=b"), tainted(node("small", cpu=1), "team=b"))

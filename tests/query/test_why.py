@@ -52,7 +52,7 @@ async def test_pods_that_share_a_name_stay_apart(questions):
     ("pod", "hint"),
     [
         ("default/big", "Did you mean shop/big?"),
-        ("shop/web", "shop/web-1 (of Deployment/web)"),
+        ("shop/web", "Did you mean shop/Deployment/web, shop/web-"),
         ("x/y", "Check the namespace"),
     ],
 )

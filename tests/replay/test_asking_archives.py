@@ -113,3 +113,9 @@ async def test_a_pod_that_waited_before_the_range_keeps_its_reason(day, cli, tmp
         json.loads(cli("why", "huge", "-o", "json", *flags)[1]) for flags in (["--archive", tmp_path / "end"], [])
     )
     assert (ours["stage"]["name"], ours["id"], ours["message"]) == ("unschedulable", theirs["id"], theirs["message"])
+
+
+@pytest.mark.parametrize("command", ["history", "facts"])
+async def test_an_archive_cannot_be_followed(archive, cli, command):
+    status, _, error = cli(command, "--archive", archive, "--follow")
+    assert status == 2 and "an archive does not grow" in error

@@ -87,6 +87,8 @@ def remotely(command: Command, instead: Command | None = None) -> Command:
     ) -> None:
         for rival in ("archive", "api", "db", "data_dir", *(() if own.get("public_key") else ("cluster",))):
             refuse_two_records(invocation, "archive_file", rival)
+        if archive_file and own.get("follow"):
+            raise BadInput("an archive does not grow, so --follow cannot go with --archive")
         if archive_file or not api or not _prefers_api(invocation):
             earlier = chosen_archive.set(archive_file)
             try:

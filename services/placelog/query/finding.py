@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from placelog.ledger.entries import DecisionEntry, HistoryFilter, PodEntry
+from placelog.ledger.entries import DecisionEntry, PodEntry
 from placelog.ledger.reading.reader import Reader
 from placelog.query.answers import Namesake, Preemptor
 from placelog.query.parsing import check_text
@@ -15,7 +15,6 @@ from placelog.runtime.errors import BadInput, NotFound
 from placelog.runtime.text import iso_time
 
 _MOST_NAMESAKES = 20
-_WORKLOADS = ("Deployment", "StatefulSet", "Job", "DaemonSet")
 
 
 class Ambiguous(NotFound):
@@ -68,16 +67,14 @@ def _described(ref: PodRef) -> str:
 
 
 async def hints(ledger: Reader, ref: PodRef, visible: Visible) -> list[str]:
-    """For a name that was not found: the same name in another namespace, or the pods of a workload called that."""
+    """For a name that was not found: the same name in another namespace, or else what has it as a part."""
     if not ref.name or ref.uid or ref.decision:
         return []
-    here = narrowed(visible, ref.namespace)
-    guesses = [HistoryFilter(namespaces=visible, name=ref.name)]
-    guesses += [HistoryFilter(namespaces=here, workload=f"{kind}/{ref.name}") for kind in _WORKLOADS]
-    for guess in guesses:
-        if pods := list(dict.fromkeys(entry.pod for entry in await ledger.history(guess, 3))):
-            return [f"Did you mean {some(pods)}{f' (of {guess.workload})' if guess.workload else ''}?"]
-    return []
+    names = [f"{namespace}/{ref.name}" for namespace in await ledger.namespaces_with(ref.name, visible)]
+    if not names:
+        found = await ledger.search(ref.name, narrowed(visible, ref.namespace), 3)
+        names = [*map("/".join, found.workloads), *(f"{pod.namespace}/{pod.name}" for pod in found.pods)]
+    return [f"Did you mean {some(list(dict.fromkeys(names)), 5)}?"] if names else []
 
 
 async def namesakes(ledger: Reader, pod: PodEntry) -> list[Namesake]:

@@ -53,14 +53,16 @@ async def remedies(
         rejections = [Rejection(one.plugin, told(one.reason, visible), one.nodes) for one in explanation.rejections]
         answer = replace(answer, now=Counts(explanation.nodes, cause, rejections))
     if recent and (blamed := await culprit(state, pod, recent, private=visible is not None)):
-        answer = replace(answer, since_change=_since_change(pod, blamed, now_ms))
+        answer = replace(answer, since_change=_since_change(pod, blamed, recent, now_ms))
         found = _with_undoing(found, pod, blamed) if blamed.can_be_undone else found
     return replace(answer, remedies=found[:MOST_OFFERED], note="" if found else told(note, visible), standing=stands)
 
 
-def _since_change(pod: Pod, blamed: Culprit, now_ms: int) -> SinceChange:
+def _since_change(pod: Pod, blamed: Culprit, recent: Recent, now_ms: int) -> SinceChange:
     changes, trial = [groups.answer_of(group) for group in blamed.groups], blamed.trial
     who = f"The pods of {pod.workload} stopped fitting after" if pod.workload else "It does not fit since"
+    if recent.placed_round >= max(group[-1].change.round for group in blamed.groups):
+        who = f"Pods of {pod.workload} were still placed afterwards, but this one would fit without"
     ago = duration(max(0, now_ms - blamed.groups[0][0].change.time_ms))
     texts = "; then ".join(one.text + groups.by_whom(one.manager) for one in changes)
     undone = f"With {'these' if changes[1:] else 'that'} undone, {'' if trial.whole_gang else 'it '}{trial.text}"

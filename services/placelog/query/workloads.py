@@ -6,7 +6,7 @@ from placelog.ledger.entries import PodEntry
 from placelog.query import finding, parsing, pending, removal, words
 from placelog.query.answers import Example, PodsOnNode, RemovedPod, Workload
 from placelog.query.changes.reading import ChangeLog
-from placelog.query.port import Visible
+from placelog.query.port import PodRef, Visible
 from placelog.query.privacy import narrowed
 from placelog.query.stages import Setting
 from placelog.runtime.errors import NotFound
@@ -20,7 +20,9 @@ async def workload(log: ChangeLog, namespace: str, named: str, setting: Setting,
     ledger, name = log.ledger, parsing.parse_workload(named)
     pods = await ledger.pods_of(name, narrowed(visible, namespace))
     if not pods:
-        raise NotFound(f"no pod of {name} is on record" + (f" in namespace {namespace}" if namespace else ""))
+        text = f"no pod of {name} is on record" + (f" in namespace {namespace}" if namespace else "")
+        hints = await finding.hints(ledger, PodRef(namespace=namespace, name=name.partition("/")[2]), visible)
+        raise NotFound("\n".join([text, *hints]))
     namespace = namespace or finding.only_namespace(name, sorted({pod.namespace for pod in pods}))
     pods = [pod for pod in pods if pod.namespace == namespace]
     existing = [pod for pod in pods if pod.gone_ms is None]

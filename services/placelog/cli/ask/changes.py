@@ -53,7 +53,7 @@ def print_changes(answer: Changes) -> None:
     rows = [[to_the_second(one.time), one.manager or "-", one.text + _whom(one)] for one in answer.changes]
     Columns(("TIME", "BY", "CHANGE"), cut=False).print(rows)
     if not rows:
-        print_line(f"Nothing changed from {to_the_second(answer.since)} to {to_the_second(answer.until)}.")
+        print_line(f"No change is on record from {to_the_second(answer.since)} to {to_the_second(answer.until)}.")
     if answer.capacity:
         amounts = (f"{'+' if by > 0 else '-'}{amount_of(name, abs(by))}" for name, by in answer.capacity.items())
         print_line()

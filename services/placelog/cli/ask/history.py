@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from placelog.cli.ask import asking
+from placelog.cli.ask import asking, naming
 from placelog.cli.ask.asking import RowFormat
 from placelog.cli.flags import yields_to
 from placelog.cli.options import Storage
@@ -23,7 +23,9 @@ _MOST_REVISITED = 5000  # decisions back from the newest, in which a follower st
 
 
 def history(
-    pod: Annotated[str, typer.Argument(metavar="[NAMESPACE/POD]", help="Only this pod.", show_default=False)] = "",
+    pod: Annotated[
+        str, typer.Argument(metavar="[NAMESPACE/POD]", help="Only this pod or workload.", show_default=False)
+    ] = "",
     namespace: asking.Namespace = "",
     named: Annotated[
         str, typer.Option("--pod", envvar="PLACELOG_POD", callback=yields_to("pod"), help="The same as the argument.")
@@ -60,14 +62,16 @@ def history(
         raise BadInput("--follow has no end, so it cannot go with --until or --before-seq")
     if pod and named and pod != named:
         raise BadInput("the argument and --pod name different pods; give one of them")
-    namespace, name = asking.split_pod(pod or named, namespace)
+    (namespace, name, whole), *others = naming.readings(pod or named, namespace)
+    if whole and workload:
+        raise BadInput("the argument and --workload both name a workload; give one of them")
     since, until = asking.pinned(since, until)
     query = HistoryQuery(
         namespace=namespace,
         name=name,
         search=search,
         uid=uid,
-        workload=workload,
+        workload=whole or workload,
         selector=selector,
         node=node,
         outcomes=asking.listed(outcomes),
@@ -79,7 +83,8 @@ def history(
     work = _follow if follow else _list
     asking.ask(storage, lambda questions: work(questions, query, limit, printer))
     if not printer.count and output is RowFormat.table:
-        print_note("No decision on record matches.")
+        hint = "".join(f" For the workload, give --workload {one.workload[:80]}." for one in others if one.workload)
+        print_note(f"No decision on record matches.{hint}")
 
 
 def print_history(rows: Sequence[HistoryRow]) -> None:

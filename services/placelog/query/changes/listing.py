@@ -17,6 +17,7 @@ from placelog.runtime.errors import BadInput
 from placelog.runtime.text import iso_time
 
 DAY_MS = 86_400_000
+STALE_MS = 60_000  # without a round, after which an answer says where the record ends
 _SPELLINGS = {spelling: kind for kind, name in KINDS.items() for spelling in (kind, f"{kind}s", name.lower())}
 _SPELLINGS |= {"pdb": "budget", "capacity": "node"}
 
@@ -44,8 +45,11 @@ async def changes(log: ChangeLog, query: ChangeQuery, visible: Visible, with_nod
     if cut := len(found) == MOST_CHANGES:
         notes.append(f"Only the latest {MOST_CHANGES:,} changes were read, back to {iso_time(found[0].time_ms)}.")
     cluster = await log.ledger.cluster()
-    if (first := await log.ledger.round_start(cluster.first_round)) and first.time_ms > since_ms and query.since:
+    first, last = await log.ledger.round_start(cluster.first_round), await log.ledger.last_round()
+    if first and first.time_ms > since_ms and (query.since or query.until or first.number > 1):
         notes.append(f"The record begins at {iso_time(first.time_ms)}.")
+    if last and last.time_ms + STALE_MS < min(wanted.until_ms, now_ms):
+        notes.append(f"The record ends at {iso_time(last.time_ms)}.")
     groups = grouped(one for change in found for one in differences(change, private=visible is not None))
     return Changes(
         since=iso_time(since_ms),

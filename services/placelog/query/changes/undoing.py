@@ -35,6 +35,7 @@ class Recent(NamedTuple):
     changes: Sequence[ObjectChanged]
     failed_round: int  # in which it first did not fit
     removals_from_ms: int
+    placed_round: int  # in which its workload last had a pod placed before that, or 0
 
 
 class Culprit(NamedTuple):
@@ -52,16 +53,16 @@ async def recent_changes(log: ChangeLog, pod: PodEntry) -> Recent:
     """From a day before it first failed, or from when its workload last had a pod placed if that is longer ago."""
     failures = HistoryFilter(uid=pod.uid, outcomes=("pending", "preempting"))
     failed = next(iter(await log.ledger.history(failures, 1, after_seq=0)), None)
-    failed_ms = placed_ms = failed.time_ms if failed else pod.seen_ms
+    failed_ms, placed = failed.time_ms if failed else pod.seen_ms, []
     if pod.workload:
         bound = HistoryFilter(namespaces=[pod.namespace], workload=pod.workload, outcomes=("bound",))
         placed = await log.ledger.history(bound, 1, before_seq=failed.seq if failed else None)
-        placed_ms = placed[0].time_ms if placed else failed_ms
+    placed_ms, placed_round = (placed[0].time_ms, placed[0].round) if placed else (failed_ms, 0)
     since_ms = min(placed_ms, failed_ms - DAY_MS)
     # A change that began before it failed may have reached the last of its nodes later.
     wanted = ChangeFilter(since_ms=since_ms, until_ms=failed_ms + _REMOVAL_MS, kinds=("Node", "Config"))
     found = await log.read(wanted, FEW_ROUNDS)
-    return Recent(found, failed.round if failed else 2**62, min(placed_ms, failed_ms - _REMOVAL_MS))
+    return Recent(found, failed.round if failed else 2**62, min(placed_ms, failed_ms - _REMOVAL_MS), placed_round)
 
 
 async def culprit(state: State, pod: Pod, recent: Recent, private: bool) -> Culprit | None:

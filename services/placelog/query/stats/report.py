@@ -9,6 +9,7 @@ from placelog.ledger.reading.reader import Reader
 from placelog.ledger.reading.stats import By, Lives, Scope
 from placelog.query import parsing, words
 from placelog.query.answers import Freshness
+from placelog.query.changes.listing import DAY_MS, STALE_MS
 from placelog.query.port import Visible
 from placelog.query.privacy import narrowed, told
 from placelog.query.stats.answers import CauseCount, Stats, StatsGroup, StatsQuery
@@ -22,8 +23,6 @@ MOST_FIGURES = 50_000  # groups times buckets
 MOST_CAUSES = 10
 _USUAL_BUCKETS = 40
 _STEPS_MS = [1000 * s for s in (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400)]
-_DAY_MS = 86_400_000
-_STALE_MS = 60_000
 _SORTS = {"cpu": "cpu", "gpu": "gpu", "wait": "p99", "waiting": "waiting", "preempted": "preempted"}
 
 
@@ -56,13 +55,13 @@ async def _range(ledger: Reader, query: StatsQuery, freshness: Freshness, now_ms
     first = await ledger.round_start(cluster.first_round) or last
     end_ms = max(last.time_ms, parsing.parse_time("as_of", freshness.as_of or "", now_ms) or 0) + 1
     notes = []
-    if (now_ms if until_ms is None else min(until_ms, now_ms)) > end_ms + _STALE_MS:
+    if (now_ms if until_ms is None else min(until_ms, now_ms)) > end_ms + STALE_MS:
         notes.append(f"The record ends at {iso_time(end_ms - 1)}.")
     until_ms = end_ms if until_ms is None else min(until_ms, end_ms)
     if (until_ms if since_ms is None else since_ms) < first.time_ms:
         pruned = "; what came before was pruned" if cluster.first_round > 1 else ""
         notes.append(f"The record begins at {iso_time(first.time_ms)}{pruned}.")
-    since_ms = max(until_ms - _DAY_MS if since_ms is None else since_ms, first.time_ms)
+    since_ms = max(until_ms - DAY_MS if since_ms is None else since_ms, first.time_ms)
     return min(since_ms, until_ms), until_ms, notes
 
 

@@ -41,5 +41,5 @@ export function Changes({ params, now }) {
             <${Few} items=${changes.toReversed()} first=${100}>${(shown) => html`<ol class="timeline">${shown.map((one) => html`<${Change} change=${one} />`)}</ol>`}<//>
             ${truncated && html`<p class="soft">There are more: shorten the range.</p>`}
           <//>`
-        : html`<${Empty} title="Nothing changed in that time">Set Since further back to see more.<//>`}`}<//>`;
+        : html`<${Empty} title="No change is on record in that time">Set Since further back to see more.<//>`}`}<//>`;
 }
