@@ -5,10 +5,14 @@ import json
 import tempfile
 from pathlib import Path
 
+import msgspec
 import pytest
 import typer
 
 from placelog.cli.main import app
+from placelog.engine import State, dump_state
+from placelog.model.rounds import Snapshot
+from placelog.replay import frames
 from placelog.replay.unpacking import unpacked
 from tests.api.hosting import serving
 from tests.replay.recorder import pod
@@ -119,3 +123,16 @@ async def test_a_pod_that_waited_before_the_range_keeps_its_reason(day, cli, tmp
 async def test_an_archive_cannot_be_followed(archive, cli, command):
     status, _, error = cli(command, "--archive", archive, "--follow")
     assert status == 2 and "an archive does not grow" in error
+
+
+async def test_an_archive_from_round_1_may_have_no_snapshot(archive, cli):
+    planted, state = archive.with_name("planted.placelog"), State("live")
+    with archive.open("rb") as source, planted.open("wb") as file:
+        reader, writer = frames.FrameReader(source, "source"), frames.FrameWriter(file)
+        for frame in reader:
+            writer.write(frame.kind, frame.last_round, reader.content(frame))
+            if frame.kind == frames.HEADER:
+                base = Snapshot(0, "", 0, state.round.position, dump_state(state))
+                writer.write(frames.SNAPSHOT, 0, msgspec.msgpack.encode(base))
+    status, _, error = cli("replay", planted)
+    assert status == 1 and "a snapshot before round 1" in error

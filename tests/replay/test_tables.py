@@ -294,3 +294,5 @@ async def test_a_snapshot_before_round_1_vouches_for_no_pod(day, number):
     await rebuild(day.ledger)
     assert await day.ledger.pod(invented.uid) is None
     assert await fault(day.ledger) == ""
+    await prune(day.ledger, day.now_ms)
+    assert await fault(day.ledger) == ""

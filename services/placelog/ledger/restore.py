@@ -77,8 +77,7 @@ async def restore(source: Recording, round_number: int | None = None) -> Restore
     if not head.first_round - 1 <= last <= head.last_round:
         raise NotFound(f"round {last} is not on record, which holds rounds {head.first_round} to {head.last_round}")
     restored, at_most, problem = None, last, "no snapshot precedes it"
-    # Nothing precedes round 1. No verification could refute a snapshot there, so it must count for nothing.
-    while restored is None and (snapshot := await source.snapshot(at_most)) is not None and snapshot.round > 0:
+    while restored is None and (snapshot := await source.snapshot(at_most)) is not None:
         try:
             restored = Restored(load_state(snapshot.data), snapshot.round_hash)
         except SnapshotError as error:

@@ -101,6 +101,8 @@ class Archive:
         self.cluster = header.cluster
         self._head = Head(header.mode, header.last_round, last_hash, header.first_round, {}, 0)
         self._base = self._decode(single[frames.SNAPSHOT], Snapshot) if frames.SNAPSHOT in single else None
+        if self._base is not None and min(self._base.round, header.first_round - 1) < 1:
+            raise self._frames.damaged("it has a snapshot before round 1, which nothing precedes")
         self._signed, self.earlier_decisions = list[Signed](), list[TimedDecision]()
         if frames.SIGNATURES in single:
             self._signed = self._decode(single[frames.SIGNATURES], list[Signed])

@@ -81,7 +81,9 @@ def save_snapshot(session: Session, cluster: int, snapshot: Snapshot) -> None:
 
 
 def snapshot(session: Session, cluster: int, at_most_round: int | None) -> Snapshot | None:
-    query = select(snapshots).where(snapshots.c.cluster == cluster).order_by(snapshots.c.round.desc()).limit(1)
+    # Nothing precedes round 1. No verification could refute a snapshot there, so it counts for nothing.
+    ours = snapshots.c.cluster == cluster, snapshots.c.round > 0
+    query = select(snapshots).where(*ours).order_by(snapshots.c.round.desc()).limit(1)
     if at_most_round is not None:
         query = query.where(snapshots.c.round <= at_most_round)
     row = session.execute(query).first()
