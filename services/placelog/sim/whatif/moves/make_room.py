@@ -142,8 +142,14 @@ class _Search:
         pod, queue = self._members[0], after.sandbox.state.queue
         if _may_lose_its_turn(pod) and pod.uid in queue.waiting:
             queue.put(replace(queue.waiting[pod.uid], tick=queue.next_tick()))
+        early = pod.uid not in queue.waiting
         after.uncordon(after.cordoned)
-        return after.sandbox.state.resident(pod.uid) is not None and not after.settled().preempted
+        if (seated := after.sandbox.state.resident(pod.uid)) is None or after.settled().preempted:
+            return False
+        trial = Transaction(after.sandbox.state, after.sandbox.now_ms)
+        trial.evict(seated)
+        # If it slipped in before a replacement, it must not depend on winning that race.
+        return not early or trial.schedule(pod).result == "placed"
 
     def _by_seats(self) -> Mover | None:
         layout, state, pod = self._layout, self._mover.sandbox.state, self._members[0]
