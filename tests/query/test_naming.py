@@ -179,3 +179,5 @@ def test_the_shell_completes_commands_and_flags():
     assert completed("placelog cha") == ["changes"]
     assert completed("placelog why shop/web --all-n") == ["--all-nodes", "--all-namespaces"]
     assert completed("placelog config s") == ["show"]
+    assert completed("placelog stats --by w") == ["workload"]
+    assert completed("placelog stats --sort w") == ["wait", "waiting"]

@@ -74,14 +74,16 @@ class Stall(Answer, frozen=True):
 
 class ConfigInForce(Answer, frozen=True):
     digest: str
-    since: str  # or since the record begins, if the change has been pruned
+    since: str
+    or_earlier: bool = False  # `since` is only where the pruned record begins
 
 
 class ConfigOnRecord(Answer, frozen=True):
     digest: str
-    since: str  # as in ConfigInForce
+    since: str
     previous: str  # the digest of the one before; empty if there is none on record
     config: dict[str, Any]  # every setting, in placelog's own format
+    or_earlier: bool = False  # as in ConfigInForce
 
 
 class Freshness(Answer, frozen=True):

@@ -10,7 +10,6 @@ from placelog.query.answers import ConfigOnRecord
 from placelog.query.changes.differences import settings_of
 from placelog.query.changes.reading import ChangeLog
 from placelog.runtime.errors import BadInput, NotFound
-from placelog.runtime.text import iso_time
 
 
 async def config(
@@ -24,14 +23,16 @@ async def config(
     found = await lookback.config_of(log.ledger, start) or await restored(start.number)
     before = await log.ledger.round_start(start.number - 1)
     previous = before.config_hash if before and before.config_hash != start.config_hash else ""
-    return ConfigOnRecord(start.config_hash, iso_time(start.time_ms), previous, settings_of(found))
+    since = await lookback.in_force(log.ledger, start)
+    return ConfigOnRecord(since.digest, since.since, previous, settings_of(found), since.or_earlier)
 
 
 async def _in_force(log: ChangeLog, at: str, now_ms: int) -> RoundStart:
     ledger, at_ms = log.ledger, parsing.parse_time("at", at, now_ms)
     then = await (ledger.last_round() if at_ms is None else ledger.round_at(at_ms))
     if then is None or (last := await ledger.round_start(then.number)) is None:
-        raise NotFound(f"the record does not reach back to {at}" if at else "no config is on record yet")
+        none = "every round has been pruned" if (await ledger.cluster()).last_round else "no config is on record yet"
+        raise NotFound(f"the record does not reach back to {at}" if at else none)
     # The search by strides could pass over a brief change, so it starts from the last one that has a row.
     rows = await log.read(ChangeFilter(since_ms=0, until_ms=2**62, kinds=["Config"]), most_rounds=0)
     first = (await ledger.cluster()).first_round

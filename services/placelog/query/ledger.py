@@ -25,7 +25,6 @@ from placelog.query import (
 )
 from placelog.query.answers import (
     Changes,
-    ConfigInForce,
     ConfigOnRecord,
     FactPage,
     HistoryPage,
@@ -88,7 +87,7 @@ class LedgerQuestions:
         found = await self._find(ref, visible)
         answer = await why.why(self._changes, found, await self._setting(visible, _waits(found.pod)), visible)
         if start := await self._config_start():
-            answer = replace(answer, config=ConfigInForce(start.config_hash, iso_time(start.time_ms)))
+            answer = replace(answer, config=await lookback.in_force(self._ledger, start))
         if answer.stage.name != "queued":
             return answer
         from placelog.query.backlog import place_in_line

@@ -10,6 +10,8 @@ from placelog.model.config import Config
 from placelog.model.facts import Body, Configured, FactError, Heartbeat, Paused, Upsert, decode_fact
 from placelog.model.pod import Pod
 from placelog.model.rounds import Round, RoundStart
+from placelog.query.answers import ConfigInForce
+from placelog.runtime.text import iso_time
 
 B = TypeVar("B", bound=Body)
 
@@ -47,6 +49,11 @@ async def config_start(ledger: SqlLedger, last: RoundStart, first_round: int) ->
         else:
             floor = number + 1
     return found
+
+
+async def in_force(ledger: SqlLedger, start: RoundStart) -> ConfigInForce:
+    pruned = 1 < start.number <= (await ledger.cluster()).first_round
+    return ConfigInForce(start.config_hash, iso_time(start.time_ms), or_earlier=pruned)
 
 
 async def config_of(ledger: SqlLedger, start: RoundStart) -> Config | None:

@@ -10,7 +10,7 @@ from placelog.model.facts import Role
 from placelog.query.answers import ConfigInForce, Stall
 from placelog.query.beats import Beat
 from placelog.query.health import config_problem, stall_of
-from placelog.query.lookback import config_start, latest_pause
+from placelog.query.lookback import config_start, in_force, latest_pause
 from placelog.query.refused_bindings import refusals
 from placelog.query.status_answers import QUEUES, Lag, Service, Status
 from placelog.runtime.text import duration, iso_time
@@ -91,7 +91,7 @@ async def _config_in_force(ledger: SqlLedger, state: State) -> ConfigInForce | N
     if not state.round.number:
         return None
     start = await config_start(ledger, state.round, (await ledger.cluster()).first_round)
-    return ConfigInForce(start.config_hash, iso_time(start.time_ms))
+    return await in_force(ledger, start)
 
 
 def _stall(decider: Beat | None, state: State) -> Stall | None:

@@ -37,7 +37,7 @@ def show(
     import yaml
 
     before = f", after {found.previous}" if found.previous else ""
-    print_line(f"# Config {found.digest}, in force from {to_the_second(found.since)}{before}", "dim")
+    print_line(f"# Config {found.digest}, in force from {_since(found)}{before}", "dim")
     print_line("# Addresses and credentials are never on record.", "dim")
     sys.stdout.write(yaml.safe_dump(found.config, sort_keys=False))
 
@@ -70,10 +70,14 @@ def diff(
     if output is Format.json:
         print_json({"old": before.digest, "new": after.digest, "differences": found})
         return
-    names = (f"{one.digest} ({to_the_second(one.since) if one.since else 'a file'})" for one in (before, after))
+    names = (f"{one.digest} ({_since(one) if one.since else 'a file'})" for one in (before, after))
     print_line(f"From {' to '.join(names)}{':' if found else ', no setting differs.'}", "bold")
     for line in found:
         print_line(f"  {line}")
+
+
+def _since(config: ConfigOnRecord) -> str:
+    return to_the_second(config.since) + " or earlier" * config.or_earlier
 
 
 def _is_file(name: str) -> bool:

@@ -1,6 +1,6 @@
 """`placelog stats`: waits, use and preemptions."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -17,8 +17,22 @@ from placelog.runtime.text import duration
 _HEADERS = ("PODS", "WAITING", "WAIT P50", "WAIT P99", "CPU-HOURS", "GPU-HOURS", "PREEMPTED")
 
 
+def _groupings() -> list[str]:
+    from placelog.ledger.reading.stats import By
+
+    return list(get_args(By))
+
+
+def _sorts() -> list[str]:
+    from placelog.query.stats.report import SORTS
+
+    return list(SORTS)
+
+
 def stats(
-    by: Annotated[str, typer.Option("--by", envvar="PLACELOG_BY", help="namespace, workload or queue.")] = "namespace",
+    by: Annotated[
+        str, typer.Option("--by", envvar="PLACELOG_BY", help="namespace, workload or queue.", autocompletion=_groupings)
+    ] = "namespace",
     namespace: asking.Namespace = "",
     since: asking.Since = "",
     until: asking.Until = "",
@@ -26,7 +40,13 @@ def stats(
         str, typer.Option("--step", envvar="PLACELOG_STEP", help="A row for each span of this length, such as 1h.")
     ] = "",
     sort: Annotated[
-        str, typer.Option("--sort", envvar="PLACELOG_SORT", help="cpu, gpu, wait, waiting or preempted; most first.")
+        str,
+        typer.Option(
+            "--sort",
+            envvar="PLACELOG_SORT",
+            help="cpu, gpu, wait, waiting or preempted; most first.",
+            autocompletion=_sorts,
+        ),
     ] = "cpu",
     limit: Annotated[
         int, typer.Option("--limit", envvar="PLACELOG_LIMIT", min=0, help=f"Most groups; 0 is {MAX_PAGE}.")

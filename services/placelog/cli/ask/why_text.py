@@ -64,7 +64,8 @@ def print_stage(answer: Why) -> None:
     elif stage.name == "bound":
         print_line(f"{answer.pod} was {stage.detail}, {_ago(stage.since, now)}", "bold green")
     else:
-        print_line(f"{answer.pod} is {stage.detail}, since {_ago(stage.since, now)}", "bold")
+        detail = stage.detail.partition(" (")[0] if answer.removed_by else stage.detail  # the cause follows in full
+        print_line(f"{answer.pod} is {detail}, since {_ago(stage.since, now)}", "bold")
     if by := answer.preempted_by:
         who = f"{by.pod} (decision {by.decision})" if by.pod else "a pod of another namespace"
         who = f"gang {by.gang}, through {who}" if by.gang else who
@@ -307,7 +308,8 @@ def print_remedies(found: Remedies, answer: Why | None = None) -> None:
 def print_footer(answer: Why) -> None:
     print_freshness(answer.freshness)
     if config := answer.config:
-        print_line(f"Config {config.digest} has been in force since {to_the_second(config.since)}.", "dim")
+        since = to_the_second(config.since) + " or earlier" * config.or_earlier
+        print_line(f"Config {config.digest} has been in force since {since}.", "dim")
 
 
 def print_freshness(freshness: Freshness) -> None:

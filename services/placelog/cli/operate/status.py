@@ -95,7 +95,8 @@ def _show(found: "Status") -> None:
         else f"{lag.log_records:,} record{'s' * (lag.log_records != 1)} not yet in the ledger",
     }
     if found.config:
-        lines["Config"] = f"{found.config.digest}, in force since {_to_seconds(found.config.since)}"
+        earlier = " or earlier" * found.config.or_earlier
+        lines["Config"] = f"{found.config.digest}, in force since {_to_seconds(found.config.since)}{earlier}"
     if found.paused:
         since = f"since {_to_seconds(found.paused_at)}" if found.paused_at else "yes"
         lines["Paused"] = f"{since}; end it with `placelog resume`"

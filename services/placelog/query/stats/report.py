@@ -23,13 +23,13 @@ MOST_FIGURES = 50_000  # groups times buckets
 MOST_CAUSES = 10
 _USUAL_BUCKETS = 40
 _STEPS_MS = [1000 * s for s in (1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400)]
-_SORTS = {"cpu": "cpu", "gpu": "gpu", "wait": "p99", "waiting": "waiting", "preempted": "preempted"}
+SORTS = {"cpu": "cpu", "gpu": "gpu", "wait": "p99", "waiting": "waiting", "preempted": "preempted"}
 
 
 async def stats(ledger: Reader, query: StatsQuery, freshness: Freshness, visible: Visible, now_ms: int) -> Stats:
     parsing.check_text(namespace=query.namespace)
     parsing.check_limit(query.limit)
-    for what, given, known in (("by", query.by, get_args(By)), ("sort", query.sort, _SORTS)):
+    for what, given, known in (("by", query.by, get_args(By)), ("sort", query.sort, SORTS)):
         if given not in known:
             raise BadInput(f"{what} {given[:80]!r}: choose from {', '.join(known)}")
     since_ms, until_ms, notes = await _range(ledger, query, freshness, now_ms)
@@ -96,7 +96,7 @@ def _report(
         listed = [CauseCount(*one) for one in commonest]
         return StatsGroup(name, whole.of(index), listed, [bucket.of(index) for bucket in series])
 
-    rank = getattr(whole, _SORTS[query.sort]) * (whole.pods > 0 if query.sort == "wait" else 1)
+    rank = getattr(whole, SORTS[query.sort]) * (whole.pods > 0 if query.sort == "wait" else 1)
     chosen = (-rank[:-1]).argsort(kind="stable")[: query.limit].tolist()
     everyone = Counter[str]()
     for counts in causes.values():
