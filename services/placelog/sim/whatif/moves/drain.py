@@ -130,13 +130,7 @@ def drain(sandbox: Sandbox, nodes: Sequence[Node], by: Kubectl | Autoscaler, bud
     first = _drain_in_order(sandbox, nodes, pods, by, budgets, check)
     objections = [found for pod in pods if (found := by.objection(pod, sandbox.now_ms))]
     if isinstance(by, Kubectl):
-        for node in nodes:
-            for pod in forks.pods_on(sandbox.state, node.name):
-                found = by.hindrance(sandbox.state, pod, node)
-                if not found and pod.is_daemon and not (pod.is_tied_to_node or pod.is_static):  # only to the autoscaler
-                    refusal = budgets.refusal(sandbox.state, pod)
-                    found = blocker("budget", pod, refusal) if refusal else by.objection(pod, sandbox.now_ms)
-                objections += [found] if found else []
+        objections += filter(None, _hindrances(sandbox, nodes, by, budgets))
     # An autoscaler keeps the node whether it is blocked in every order or only in some.
     if objections or (first.blockers and isinstance(by, Autoscaler)) or _is_clear_cut(first, pods):
         first.blockers = objections + first.blockers
@@ -150,6 +144,16 @@ def drain(sandbox: Sandbox, nodes: Sequence[Node], by: Kubectl | Autoscaler, bud
             first.by_chance = True
             break
     return first
+
+
+def _hindrances(sandbox: Sandbox, nodes: Sequence[Node], by: Kubectl, budgets: Budgets) -> Iterator[Blocker | None]:
+    for node in nodes:
+        for pod in forks.pods_on(sandbox.state, node.name):
+            if found := by.hindrance(sandbox.state, pod, node):
+                yield found
+            elif pod.is_daemon and not (pod.is_tied_to_node or pod.is_static):  # a daemon only to the autoscaler
+                refusal = budgets.refusal(sandbox.state, pod)
+                yield blocker("budget", pod, refusal) if refusal else by.objection(pod, sandbox.now_ms)
 
 
 def _is_clear_cut(found: Drained, pods: list[Pod]) -> bool:
