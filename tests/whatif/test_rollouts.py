@@ -127,7 +127,7 @@ def test_where_a_rollout_stops_is_where_the_real_controllers_stop(apiserver, kub
 
 def test_a_template_that_only_looks_unchanged_is_no_yes_if_its_rollout_would_stick(files):
     plain = web(pod_spec=ONE_A_NODE)
-    assert files.ask([*NODES, plain], fit=[plain])["summary"] == "It fits: 0 of 0 pods placed, and 3 left running."
+    assert files.ask([*NODES, plain], fit=[plain])["summary"] == "It fits: it changes none of its 3 running pods."
     with_env = changed(plain, env=SECRET)
     for before, after in ((plain, with_env), (with_env, with_env), (with_env, plain)):
         found = files.ask([*NODES, before], fit=[after])

@@ -36,6 +36,8 @@ def fit(world: World, at: Cursor) -> Answer:
     summary = f"{verdict}: {len(placed):,} of {count(len(placed) + len(pending), 'pod')} placed"
     summary += f", by preempting {count(len(victims), 'pod')}" * bool(victims)
     summary += f", and {staying:,} left running" * bool(staying)
+    if ok and staying and not placed:
+        summary = f"{verdict}: it changes none of its {count(staying, 'running pod')}"
     world.notes += [f"T{cause[1:]}" for cause in causes[1:]]
     return Answer(
         kind="fit",
