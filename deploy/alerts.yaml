@@ -169,4 +169,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The decision stream of cluster {{ $labels.placelog_cluster }} is {{ $value | humanizeDuration }} behind."
-          runbook: docs/guides/stream.md#when-something-fails
+          runbook: docs/guides/operations.md#the-stream-is-behind

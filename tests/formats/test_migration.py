@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from sqlalchemy import text
 
 from placelog.ledger.derived.checking import rebuild
+from placelog.ledger.format import earlier
 from placelog.ledger.open import open_ledger
 from placelog.query.ledger import LedgerQuestions
 from placelog.query.port import HistoryQuery, PodRef
@@ -50,10 +51,12 @@ async def answers(ledger):
     }
 
 
-async def test_a_reader_gets_the_same_answers_and_views_before_and_after(url, tmp_path):
+async def test_a_reader_gets_the_same_answers_and_views_before_and_after(url, tmp_path, monkeypatch):
     reader = await open_ledger(url, "default", tmp_path, None)
     before = await answers(reader)
-    with pytest.raises(BadInput, match="older schema; start a service"):
+    beat_ms = max(one.beat_ms for one in await reader.services())
+    monkeypatch.setattr(earlier, "wall_ms", lambda: beat_ms + 1000)
+    with pytest.raises(BadInput, match="older schema, and its services still run"):
         await reader.prune(1)
     assert not await reader.is_migrated()
     await (await open_ledger(url, "default", tmp_path, "live")).close()

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import CTE, Column, ColumnElement, cast, column, false, inspect, literal, null, select, table
+from sqlalchemy import CTE, Column, ColumnElement, cast, column, false, func, inspect, literal, null, select, table
 
 from placelog.ledger.databases.database import Database, Session, T
 from placelog.ledger.databases.wakeups import Topic
 from placelog.ledger.format import schema
-from placelog.ledger.format.tables import REVISIONS, metadata
+from placelog.ledger.format.tables import REVISIONS, metadata, services
+from placelog.runtime.clock import wall_ms
 from placelog.runtime.errors import BadInput
+
+_RUNNING_MS = 60_000  # since a service's last heartbeat
 
 
 async def is_migrated(database: Database) -> bool:
@@ -33,9 +36,15 @@ class Unmigrated(Database):
 
     async def write(self, work: Callable[[Session], T]) -> T:
         if not await is_migrated(self._database):
-            advice = "start a service to migrate it, or run placelog rebuild"
-            raise BadInput(f"the ledger in {self.name} has an older schema; {advice}")
+            await self._database.write(self._migrate)
         return await self._database.write(work)
+
+    def _migrate(self, session: Session) -> None:
+        """Not under services of an earlier release, which could not start again afterwards."""
+        if abs(wall_ms() - (session.execute(select(func.max(services.c.beat_ms))).scalar() or 0)) < _RUNNING_MS:
+            advice = "upgrade them first, or stop them and wait a minute"
+            raise BadInput(f"the ledger in {self.name} has an older schema, and its services still run; {advice}")
+        schema.migrate(session, self.name)
 
     async def wait(self, topic: Topic, timeout_s: float) -> None:
         await self._database.wait(topic, timeout_s)
