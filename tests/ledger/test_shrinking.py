@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from placelog.ledger.databases import sqlite
+from placelog.ledger.open import open_ledger
 from placelog.log.sqlite import RELEASE_STEP, SqliteLog
 from placelog.replay import retention
 from tests.ledger.records import Decider, decision, stored_rounds
@@ -78,7 +79,11 @@ async def test_a_reader_in_mid_query_only_puts_the_shrinking_off(connect, tmp_pa
 async def test_a_released_ledger_shrinks_and_what_is_kept_verifies(packed, tmp_path, connect):
     path = tmp_path / "ledger.db"
     path.write_bytes(gzip.decompress(packed.read_bytes()))
-    before = on_disk(path)
+    # In so small a file, the pages of the tables and indexes that migrating adds outweigh the rounds.
+    (unpruned := tmp_path / "unpruned").mkdir()
+    (unpruned / "ledger.db").write_bytes(path.read_bytes())
+    await (await open_ledger(None, "default", unpruned, "live")).close()
+    before = on_disk(unpruned / "ledger.db")
     ledger = await connect(None, None, "default")
     await retention.prune(ledger, (await ledger.last_round()).time_ms)
     await ledger.close()

@@ -118,6 +118,15 @@ def test_a_drain_that_hangs_on_the_order_is_no_yes(ask):
     ]
 
 
+def test_a_replica_that_waited_may_take_the_evicted_ones_place(ask):
+    term = {"topologyKey": "zone", "labelSelector": {"matchLabels": {"app": "web"}}}
+    web = running(
+        "web", "a", "", affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    )
+    found = ask([*(node(name, labels={"zone": "x"}) for name in "ab"), *web], **DRAIN)
+    assert found["ok"] and [(one["moved_from"], one["node"]) for one in found["placements"]] == [("a", "b")]
+
+
 def test_kubectls_flags_and_an_unreachable_node(ask):
     pods = [pod("bare", node="a"), *running("cache", "a", volumes=[{"name": "v", "emptyDir": {"medium": "Memory"}}])]
     assert blocked(ask([*TWO, *pods], **DRAIN)) == {("bare", "bare_pod"), ("cache-0", "local_data")}

@@ -254,3 +254,10 @@ def test_a_strategy_that_the_api_server_refuses_is_bad_input(files, spec, fault)
 def test_a_selector_cannot_change(files):
     after = json.loads(json.dumps(web()).replace('"app": "web"', '"app": "shop"'))
     assert "its selector cannot change" in files.ask([*NODES, web()], fit=[after])["summary"]
+
+
+def test_a_new_pod_of_the_release_may_take_the_quota_that_a_surge_needs(files):
+    before, release = [*NODES, web(), quota({"pods": "4"})], changed(web())
+    assert files.ask(before, fit=[release])["ok"]
+    found = files.ask(before, fit=[release, pod("migrate", cpu="100m")])
+    assert not found["complete"] and "depends on which controller acts first" in found["summary"]

@@ -66,6 +66,11 @@ class Release:
             world.unread.append(f"How an operator replaces its pods is not modelled, and beside the old ones {cause}")
         if cause := start._failure_with(before, self.put_off):
             world.notes.append(f"Once the pods that keep an old template are replaced too, {cause}")
+        rolling = [index for index, one in enumerate(start.rollouts) if one.old and one.held]
+        for index in rolling[:_OTHER_ORDERS] if len(start.rollouts) > 1 else ():
+            if cause := start._failure_if_last(before, index):
+                world.unread.append(f"It depends on which controller acts first. In one order, {cause}")
+                break
         choosing = {index: start.rollouts[index] for index, one in enumerate(self.rollouts) if one.had_choice}
         for salt in range(1, min(_OTHER_ORDERS, 1 + _PODS_IN_OTHER_ORDERS // (len(self.pods()) + 1)) + 1):
             if cause := start._failure_with(before, choosing, salt):
@@ -127,6 +132,16 @@ class Release:
                     is_short = one.template and name not in own and len(pods) < (one.replicas or 0)
                     if is_short and "exceeded quota" in admit(world.state, one.pod_manifest("next", "next")).refusal:
                         yield name
+
+    def _failure_if_last(self, world: World, index: int) -> str:
+        """The others' first pods may take the room or quota that this rollout's surge needs."""
+        world, trial = world.fork(), self.copy()
+        last, fork = trial.rollouts.pop(index), _Fork(world, trial)
+        fork.advance()
+        fork.settle()
+        trial.rollouts.append(last)
+        trial.resume(world)
+        return trial.failure(world)
 
     def _failure_with(self, world: World, others: dict[int, Rollout], salt: int = 0) -> str:
         if not others:

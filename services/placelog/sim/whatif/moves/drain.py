@@ -29,7 +29,7 @@ _EVICTIONS_IN_OTHER_ORDERS = 1000  # in all; with many pods, chance evens out
 @dataclass
 class Drained:
     sandbox: Sandbox  # as it is afterwards
-    moves: list[tuple[Pod, str]] = field(default_factory=list)  # each pod as it stood, and its new node
+    moves: list[tuple[Pod, Pod]] = field(default_factory=list)  # each pod as it stood, and the one in its place
     blockers: list[Blocker] = field(default_factory=list)
     settled: Settled = field(default_factory=Settled)
     by_chance: bool = False  # the blockers arise in some orders of eviction, and not in others
@@ -54,8 +54,14 @@ class Drained:
         preempting = {one.uid: len(one.victims) for one in self.settled.decisions if one.victims}
         waiting = [state.pods[uid] for uid in self.replaced if uid in state.queue.waiting]
         reasons = forks.why_waiting(self.sandbox, waiting, check) if waiting else {}
+        started = [one for uid in before.queue.waiting if (one := state.resident(uid)) and one.owner]
         for uid, pod in self.replaced.items():
             now = state.pods.get(uid)
+            if now and not now.node and not pod.workload.startswith("StatefulSet/"):
+                # A replica that waited already may have taken its place, which serves as well.
+                like = (pod.namespace, pod.owner, pod.spec)
+                now = next((one for one in started if (one.namespace, one.owner, one.spec) == like), now)
+                started = [one for one in started if one is not now]
             if now is None:
                 self.blockers.append(blocker("no_room", pod, "it would be placed, and then preempted"))
             elif not now.node:
@@ -69,7 +75,7 @@ class Drained:
             elif cause := multi_attach(state, now, now.node):
                 self.blockers.append(blocker("volume", pod, f"it would not start on {now.node}: {cause}"))
             else:
-                self.moves.append((pod, now.node))
+                self.moves.append((pod, now))
                 if name := foreign(known_platforms(before, pod), node):
                     message = f"it would land on the {name} node {now.node}, where its images may not run"
                     self.blockers.append(blocker("platform", pod, message))

@@ -65,7 +65,7 @@ def _answer(world: World, kind: Kind, verdict: str, pods: list[Pod], found: drai
         verdict = f"Cannot tell: {_blocked(found)} may land on another OS or architecture"
     blocked = {one.pod for one in found.blockers}
     caution(world, [pod for pod in pods if pod.key not in blocked])
-    world.sandbox, world.moved_from = found.sandbox, {pod.uid: pod.node for pod, _ in found.moves}
+    world.sandbox, world.moved_from = found.sandbox, {now.uid: pod.node for pod, now in found.moves}
     return Answer(
         kind=kind,
         ok=not found.blockers,
@@ -100,7 +100,7 @@ def scale_down(world: World, at: Cursor) -> Answer:
             blockers += found.blockers
             if not found.blockers:
                 # A pod may have been moved to a node that goes later.
-                moves |= {pod.uid: (moves.get(pod.uid, (pod,))[0], target) for pod, target in found.moves}
+                moves |= {pod.uid: (moves.get(pod.uid, (pod,))[0], now.node) for pod, now in found.moves}
                 sandbox = sandbox if alone else found.sandbox
     unexamined = [node.name for node in nodes[len(removable) + len(needed) :]]
     caution(world, [pod for pod, _ in moves.values()])
