@@ -165,6 +165,11 @@ def test_a_lost_nodes_pods_go_where_the_answer_says():
             live.watch(facts.Upsert(Pod(**same, created_ms=cluster.now_ms)))
         placed = live.run()
         expected = {one.uid: placed[one.uid] for one in again if one.uid in placed}
+        homeless = [(one.owner, one.spec) for one in again if one.uid not in placed]
+        for uid in state.queue.waiting.keys() & placed.keys():  # a replica that waited stands in for one of those
+            if (like := (state.pods[uid].owner, state.pods[uid].spec)) in homeless:
+                homeless.remove(like)
+                expected[uid] = placed[uid]
         assert {one.uid: one.node for one in found.placements} == expected, seed
         moved += len(expected)
     assert moved >= 15
