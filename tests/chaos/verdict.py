@@ -94,7 +94,7 @@ def ledger_differences(record, decisions, live_pods):
         else:
             is_right = outcome in ("pending", "preempting", "withdrawn", "refused", "gone")
         if not is_right:
-            problems.append(f"decision {row['id']} is {outcome}, but the cluster saw {binding}")
+            problems.append(f"decision {row['id']} is {outcome}, but the cluster saw {binding}: {row.get('message')}")
     recorded = {(row["uid"], row["node"]) for row in live_pods}
     actual = {(one["metadata"]["uid"], one["spec"].get("nodeName", "")) for one in record.current()}
     problems += [f"only in the ledger: {key}" for key in recorded - actual]

@@ -261,3 +261,11 @@ def test_a_new_pod_of_the_release_may_take_the_quota_that_a_surge_needs(files):
     assert files.ask(before, fit=[release])["ok"]
     found = files.ask(before, fit=[release, pod("migrate", cpu="100m")])
     assert not found["complete"] and "depends on which controller acts first" in found["summary"]
+
+
+def test_a_release_that_preempts_may_hit_its_own_pod(files):
+    own, other = pod("own", cpu=4, node="a"), pod("other", cpu=4, node="b", priority=1)
+    before, urgent = [node("a"), node("b"), node("c", cpu=1), own, other], pod("urgent", cpu=4, priority=9)
+    assert files.ask(before, fit=[urgent])["ok"]
+    found = files.ask(before, fit=[urgent, pod("meek", cpu=1)])
+    assert not found["complete"] and "its own default/meek may be the victim" in found["summary"]

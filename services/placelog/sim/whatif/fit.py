@@ -2,7 +2,7 @@
 
 from placelog.engine import Settled
 from placelog.inputs.documents import Cursor
-from placelog.query.words import count
+from placelog.query.words import count, some
 from placelog.sim.whatif import manifests, rows, shared_disks
 from placelog.sim.whatif.answers import Answer
 from placelog.sim.whatif.world import World
@@ -21,6 +21,11 @@ def fit(world: World, at: Cursor) -> Answer:
     blocked = shared_disks.judge(world.sandbox, settled.decisions)[0]
     placed = rows.placements(world, settled, uids - blocked.keys())
     victims = rows.preempted(settled, uids | {pod.uid for pod in release.removed})
+    gone = (world.origin.state.pods.get(victim.uid) for one in settled.decisions for victim in one.victims)
+    if victims and (ranks := [pod.spec.priority for pod in gone if pod]):
+        # Which of several equal pods is preempted hangs on their start times and on the order of arrival.
+        exposed = [pod.key for pod in pods if state.resident(pod.uid) and pod.spec.priority <= max(ranks)]
+        world.unread += [f"The release preempts, and its own {some(exposed)} may be the victim"] if exposed else []
     unplaced = [pod for pod in pods if not state.resident(pod.uid)]
     pending = rows.waiting(world, [pod for pod in unplaced if pod.uid in state.queue.waiting])
     pending += rows.refused(
