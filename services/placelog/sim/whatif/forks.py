@@ -5,18 +5,17 @@ from typing import TypeAlias
 
 from msgspec.structs import replace
 
-from placelog.engine import GANG_PREFIX, Sandbox, State, attempt, schedule
+from placelog.engine import CORDON, GANG_PREFIX, Sandbox, State, attempt, schedule
 from placelog.model.config import Config
 from placelog.model.decisions import Decision
 from placelog.model.facts import Configured, Delete, Upsert
-from placelog.model.node import Node, Taint
+from placelog.model.node import Node
 from placelog.model.pod import Pod
 from placelog.model.storage import PersistentVolumeClaim, StorageClass
 
 # Called between steps of long work. It raises OutOfTime to end that work.
 Check: TypeAlias = Callable[[], None]
 
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 _WARMED_SHAPES = 4
 _INHERITED = [
     "uid",
@@ -73,7 +72,7 @@ def use_config(sandbox: Sandbox, config: Config) -> None:
 
 
 def cordon(sandbox: Sandbox, node: Node, closed: bool = True) -> None:
-    taints = tuple(taint for taint in node.taints if taint != _CORDON) + (_CORDON,) * closed
+    taints = tuple(taint for taint in node.taints if taint != CORDON) + (CORDON,) * closed
     sandbox.tell(Upsert(replace(node, unschedulable=closed, taints=taints)))
 
 
